@@ -1,0 +1,1 @@
+"""Commands: parse options, wire the parts, show progress."""

@@ -1,0 +1,68 @@
+"""What the engine predicts, and the limits on its state."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _duration(value: object) -> object:
+    if not isinstance(value, str) or value.startswith("P"):  # pydantic reads ISO 8601 durations itself
+        return value
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|m|h|d|w)", value.strip())
+    if match is None:
+        raise ValueError(f'cannot read "{value}" as a duration: write a number and a unit, as in 90s, 30m, 24h or 7d')
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f'unknown time zone "{name}": use an IANA name such as Europe/Madrid') from None
+    return name
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0), le=timedelta(days=36_500))]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+Zone = Annotated[str, AfterValidator(_zone)]
+
+
+class Options(BaseModel):
+    """A group of keys of the configuration file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class RiverModel(Options):
+    """A river classifier, by its class under `river`: `tree.HoeffdingTreeClassifier`."""
+
+    river: str
+    params: dict[str, Any] = {}
+
+
+class Settings(Options):
+    """The engine's part of the configuration."""
+
+    outcome: str | None = None
+    cleared_by: Names = ()
+    ends: Names = ()
+    horizon: Duration | None = None
+    idle_timeout: Duration | None = None
+    anchor: str | None = None
+    timezone: Zone = "UTC"
+    top_k: int = Field(default=3, ge=1, le=16)
+    max_open_cases: int = Field(default=1_000_000, ge=1, le=100_000_000)
+    risk_model: RiverModel | None = None
+    next_model: RiverModel | None = None
+
+    @model_validator(mode="after")
+    def _risk_options_need_an_outcome(self) -> Self:
+        for name in ("cleared_by", "horizon", "risk_model"):
+            if getattr(self, name) and self.outcome is None:
+                raise ValueError(f"{name} is about the risk of an outcome, so it needs `outcome` too")
+        return self

@@ -1,0 +1,1 @@
+"""Drives the engine from a log, scores its predictions and reports on them."""
