@@ -1,0 +1,47 @@
+"""Attribute columns as numbers, booleans or text, alike in every format."""
+
+import polars as pl
+
+from .numbers import NUMBER, with_decimal_points, without_missing
+from .options import LogOptions
+from .table import Table, blank
+from .times import Clock, looks_like_time
+
+
+def read_attributes(table: Table, names: dict[str, str], clock: Clock, options: LogOptions) -> pl.DataFrame:
+    """The columns in `names`, renamed and in the order of their names. One without any value is no attribute."""
+    columns = [_from_source_type(table.frame[column], clock) for column in sorted(names, key=names.__getitem__)]
+    if table.separator or options.decimal:
+        texts = [column for column in columns if column.dtype == pl.String]
+        respelt = {column.name: column for column in with_decimal_points(texts, table, options.decimal)}
+        columns = [respelt.get(column.name, column) for column in columns]
+    typed = (_from_text(column, clock) if column.dtype == pl.String else column for column in columns)
+    return pl.DataFrame({names[column.name]: column for column in typed if column.null_count() < len(column)})
+
+
+def _from_source_type(values: pl.Series, clock: Clock) -> pl.Series:
+    if values.dtype in (pl.Datetime, pl.Date):
+        return clock.iso_text(values).alias(values.name)
+    if values.dtype == pl.Duration:
+        return values.dt.total_microseconds() / 1e6
+    if values.dtype == pl.Float32:  # by way of text, or 0.1 would become 0.10000000149
+        return _finite(values.cast(pl.String))
+    if values.dtype.is_numeric():
+        return _finite(values)
+    return values if values.dtype == pl.Boolean else without_missing(values)
+
+
+def _from_text(text: pl.Series, clock: Clock) -> pl.Series:
+    # A cast only where the engine would type each value the same, so no value depends on the other rows.
+    distinct = text.drop_nulls().unique()
+    if distinct.str.contains(NUMBER).all():
+        return _finite(text)
+    if distinct.str.to_lowercase().is_in(["true", "false"]).all():
+        return text.str.len_bytes() == len("true")
+    times = distinct.filter(looks_like_time(distinct))
+    return text.replace(times, clock.iso_text(times).fill_null(times)) if len(times) else text
+
+
+def _finite(values: pl.Series) -> pl.Series:
+    numbers = values.cast(pl.Float64)
+    return blank(numbers, ~numbers.is_finite())

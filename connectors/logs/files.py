@@ -1,0 +1,60 @@
+"""A file's format and its content."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from ...engine.errors import InputError
+from .limits import check_expansion
+
+Format = Literal["xes", "csv", "tsv", "jsonl", "parquet"]
+_FORMATS: dict[str, Format] = {
+    ".xes": "xes",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+}
+_BLOCK_BYTES = 4 * 2**20
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def format_of(path: Path) -> Format:
+    suffix = Path(path.stem if is_gzipped(path) else path.name).suffix.lower()
+    if suffix not in _FORMATS:
+        raise InputError(f"{path.name}: the extension gives a log's format: use {', '.join(_FORMATS)}, or add .gz")
+    return _FORMATS[suffix]
+
+
+def read_blocks(path: Path) -> Iterator[bytes]:
+    """The unpacked content, a few megabytes at a time."""
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if is_gzipped(path) else file
+            while block := stream.read(_BLOCK_BYTES):
+                if stream is not file:
+                    check_expansion(stream.tell(), file.tell(), path.name)
+                yield block
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path.name}: not a complete gzip file ({error})") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path, encoding: str) -> str:
+    """The content without a byte-order mark, each line ending in a line feed."""
+    content = b"".join(read_blocks(path))
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path.name} line {line}: not {encoding} text. Save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,0 +1,57 @@
+"""Numbers and missing values in text, however a spreadsheet or a statistics package spelt them."""
+
+import polars as pl
+
+from .options import DecimalMark
+from .table import Table, as_text, blank
+
+NUMBER = r"^[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
+
+# Exact spellings: "Na" is sodium and "None" an answer.
+_MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NAN", "NaT", "null", "Null", "NULL", r"\N"]
+_MISSING += ["inf", "-inf", "Inf", "-Inf", "INF", "-INF", "Infinity", "-Infinity"]
+_SPACES = " \u00a0\u202f'’"
+_GROUPING: dict[DecimalMark, str] = {"point": f"[,{_SPACES}]", "comma": f"[.{_SPACES}]"}
+_SPELLING: dict[DecimalMark, str] = {
+    mark: rf"^[+-]?(0|[1-9][0-9]*|[1-9][0-9]{{0,2}}({_GROUPING[mark]}[0-9]{{3}})+)([{sign}][0-9]+)?([eE][+-]?[0-9]+)?$"
+    for mark, sign in zip(_GROUPING, ".,", strict=True)
+}
+
+
+def without_missing(values: pl.Series) -> pl.Series:
+    text = as_text(values)
+    return blank(text, text.is_in(_MISSING))
+
+
+def with_decimal_points(columns: list[pl.Series], table: Table, mark: DecimalMark | None) -> list[pl.Series]:
+    """Respell 1.234,5 and 1,234.5 as 1234.5. Whether 1,234 is above a thousand follows from its column, or the file."""
+    distinct = [column.unique() for column in columns]
+    shown = [_marks_shown(values) for values in distinct]
+    in_file = set().union(*shown)
+    result = []
+    for column, values, in_column in zip(columns, distinct, shown, strict=True):
+        marks = {mark} if mark else in_column or in_file
+        point, comma = (_respell(values, each) for each in _SPELLING)
+        if len(marks) != 1:
+            doubtful = values.filter(point != comma)
+            if table.separator != ";" and "comma" not in in_column:  # then nothing speaks against 1.234 as it stands
+                doubtful = doubtful.filter(doubtful.str.contains(","))
+            problem = "the decimal mark in {} is ambiguous. Give --decimal comma or --decimal point"
+            table.refuse(column.is_in(doubtful.implode()), column, problem)
+        preferred, other = (comma, point) if marks == {"comma"} else (point, comma)
+        numbers = preferred if mark else preferred.fill_null(other)
+        changed = numbers != values
+        result.append(column.replace(values.filter(changed), numbers.filter(changed)) if changed.any() else column)
+    return result
+
+
+def _marks_shown(values: pl.Series) -> set[DecimalMark]:
+    point, comma = (values.str.contains(pattern) for pattern in _SPELLING.values())
+    proofs: dict[DecimalMark, pl.Series] = {"point": point & ~comma, "comma": comma & ~point}
+    return {mark for mark, proof in proofs.items() if proof.any()}
+
+
+def _respell(values: pl.Series, mark: DecimalMark) -> pl.Series:
+    """The plain spelling of the values that are numbers under this mark, and null for the others."""
+    numbers = blank(values, ~values.str.contains(_SPELLING[mark]))
+    return numbers.str.replace_all(_GROUPING[mark], "").str.replace(",", ".", literal=True)

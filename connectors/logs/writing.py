@@ -1,0 +1,71 @@
+"""From events to a file that `read_log` reads back."""
+
+import gzip
+from os import PathLike
+from pathlib import Path
+from typing import IO, cast
+
+import polars as pl
+
+from ...engine.errors import InputError
+from ...engine.events import EventBatch
+from .columns import ATTRIBUTE_PREFIX, ID, is_reserved
+from .files import format_of, is_gzipped
+from .formulas import escape
+from .times import ISO_UTC
+
+
+def write_log(batch: EventBatch, path: str | PathLike[str]) -> None:
+    """Write CSV, TSV, JSON Lines (the wire format) or Parquet, by extension, gzipped if that ends in `.gz`."""
+    path = Path(path)
+    kind = format_of(path)
+    if kind == "xes":
+        raise InputError(f"{path.name}: logs are written as .csv, .tsv, .jsonl or .parquet")
+    attributes = [column.fill_nan(None) if column.dtype.is_float() else column for column in batch.attributes]
+    try:
+        with gzip.open(path, "wb", compresslevel=6) if is_gzipped(path) else path.open("wb") as opened:
+            file = cast(IO[bytes], opened)
+            if kind == "jsonl":
+                _wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
+            elif kind == "parquet":
+                _flat(batch.events, attributes).write_parquet(file)
+            else:
+                table = _without_formulas(_flat(batch.events, attributes))
+                table.write_csv(file, separator="\t" if kind == "tsv" else ",", datetime_format=ISO_UTC)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _flat(events: pl.DataFrame, attributes: list[pl.Series]) -> pl.DataFrame:
+    columns = {name: events[name] for name in ("case", "activity", "time")}
+    for name, column in (("resource", events["resource"]), (ID, events["id"])):
+        if column.is_not_null().any():
+            columns[name] = column
+    if events["end"].any():
+        columns["end"] = events["end"]
+    for column in attributes:
+        columns[ATTRIBUTE_PREFIX + column.name if is_reserved(column.name) else column.name] = column
+    return pl.DataFrame(columns)
+
+
+def _without_formulas(table: pl.DataFrame) -> pl.DataFrame:
+    columns = [escape(column) if column.dtype == pl.String else column for column in table]
+    return pl.DataFrame(dict(zip(escape(pl.Series(table.columns)), columns, strict=True)))
+
+
+def _wire_lines(events: pl.DataFrame, attributes: list[pl.Series]) -> pl.DataFrame:
+    events = events.with_columns(pl.col("time").dt.to_string(ISO_UTC), end=pl.when("end").then(True))
+    members = [_members([events[name] for name in ("case", "activity", "time", "id", "resource", "end")])]
+    if attributes:
+        inner = _members(attributes)
+        members.append(pl.when(inner != "").then(pl.lit('"attributes":{') + inner + "}"))
+    return pl.select(pl.lit("{") + pl.concat_str(members, separator=",", ignore_nulls=True) + "}")
+
+
+def _members(columns: list[pl.Series]) -> pl.Expr:
+    """The inside of a JSON object a row. polars' own writer would spell out each absent value as null."""
+    pairs = [
+        pl.when(column.is_not_null()).then(column.to_frame().to_struct().struct.json_encode().str.slice(1).str.head(-1))
+        for column in columns
+    ]
+    return pl.concat_str(pairs, separator=",", ignore_nulls=True)
