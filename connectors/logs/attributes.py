@@ -7,10 +7,13 @@ from .options import LogOptions
 from .table import Table, blank
 from .times import Clock, looks_like_time
 
+_QUANTITY = r"^-?(\p{Sc} ?-?[0-9][0-9.,]*|[0-9][0-9.,]*( ?[%\p{Sc}]| [\p{L}°/]{1,8}))$"
+
 
 def read_attributes(table: Table, names: dict[str, str], clock: Clock, options: LogOptions) -> pl.DataFrame:
     """The columns in `names`, renamed and in the order of their names. One without any value is no attribute."""
-    columns = [_from_source_type(table.frame[column], clock) for column in sorted(names, key=names.__getitem__)]
+    in_order = sorted(names, key=lambda column: (names[column].casefold(), names[column]))
+    columns = [_from_source_type(table.frame[column], clock) for column in in_order]
     if table.separator or options.decimal:
         texts = [column for column in columns if column.dtype == pl.String]
         respelt = {column.name: column for column in with_decimal_points(texts, table, options.decimal)}
@@ -38,6 +41,11 @@ def _from_text(text: pl.Series, clock: Clock) -> pl.Series:
         return _finite(text)
     if distinct.str.to_lowercase().is_in(["true", "false"]).all():
         return text.str.len_bytes() == len("true")
+    quantities = distinct.filter(distinct.str.contains(_QUANTITY))
+    if len(quantities) > len(distinct) / 2:  # the units may differ from row to row, so they are not just dropped
+        clock.table.notes.append(
+            f'Column "{text.name}" has numbers with units, as in "{quantities.min()}": they are categories.'
+        )
     times = distinct.filter(looks_like_time(distinct))
     return text.replace(times, clock.iso_text(times).fill_null(times)) if len(times) else text
 

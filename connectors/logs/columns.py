@@ -28,6 +28,7 @@ _FINISHED_CASE = re.compile(
     r"|(case|trace)(duration|length|end(time|date|timestamp)?)|(case)?(number|num)ofevents"
 )
 _BOOKKEEPING = re.compile(r"@@.*|\.order|activity_instance(_id)?(_by_bupar)?|Unnamed: \d+|__index_level_\d+__")
+_OF_THE_CASE = re.compile(r"^(case:|\(case\) )", re.IGNORECASE)  # as pm4py and Disco mark a trace's attributes
 _TIME_OF_DAY = r"^\d{1,2}:\d\d"
 _LISTED_COLUMNS = 12
 
@@ -51,7 +52,8 @@ class Roles:
 def find_roles(table: Table, options: LogOptions) -> Roles:
     names = table.frame.columns
     given = {role: _given(table, role, getattr(options, role)) for role in _USUAL}
-    free = [name for name in names if not any(name in columns for columns in given.values())]
+    unavailable = _all_named(table, "ignore", options.ignore).union(*given.values())
+    free = [name for name in names if name not in unavailable]
     end_flag = [name for name in free if _key(name) == "end" and _holds_flags(table, name)][:1]
     found = {role: given[role] or _usual(role, [name for name in free if name not in end_flag]) for role in _USUAL}
 
@@ -88,11 +90,10 @@ def find_attributes(table: Table, roles: Roles, options: LogOptions) -> tuple[di
         short = _short(column)
         names[column] = column if short != column and (short in columns or short in names.values()) else short
 
-    unwanted = {column for name in options.ignore for column in _named(table, "ignore", name)}
-    wanted = {column for name in options.keep for column in _named(table, "keep", name)}
-    for column in unwanted.intersection(taken).difference(roles.resource):
-        raise InputError(f'{table.name}: --ignore names "{column}", which is part of the event, not an attribute')
-    ignored = {column: "named by --ignore" for column in roles.resource if column in unwanted}
+    unwanted, wanted = _all_named(table, "ignore", options.ignore), _all_named(table, "keep", options.keep)
+    for column in unwanted.intersection(taken):
+        raise InputError(f'{table.name}: --ignore names "{column}", but another option makes it part of the event')
+    ignored = {}
     for column in columns:
         reason = "named by --ignore" if column in unwanted else None if column in wanted else _leak(column)
         if table.frame[column].dtype.is_nested() or table.frame[column].dtype.is_object():
@@ -121,11 +122,11 @@ def _key(name: str) -> str:
 def _short(column: str) -> str:
     if column.startswith(ATTRIBUTE_PREFIX):
         return column.removeprefix(ATTRIBUTE_PREFIX)
-    return column[len(CASE_PREFIX) :] if is_case_attribute(column) else column
+    return _OF_THE_CASE.sub("", column)
 
 
 def is_case_attribute(column: str) -> bool:
-    return column.lower().startswith(CASE_PREFIX)
+    return _OF_THE_CASE.match(column) is not None
 
 
 def _usual(role: str, names: Sequence[str]) -> list[str]:
@@ -151,6 +152,10 @@ def _named(table: Table, option: str, wanted: str) -> list[str]:
     raise InputError(
         f'{table.name}: --{option.replace("_", "-")} names "{wanted}", but there is no such column. {hint}'
     )
+
+
+def _all_named(table: Table, option: str, wanted: Sequence[str]) -> set[str]:
+    return {column for name in wanted for column in _named(table, option, name)}
 
 
 def _given(table: Table, role: str, wanted: str | None) -> list[str]:

@@ -14,7 +14,7 @@ from ...engine.errors import InputError
 from .columns import count_roles
 from .files import read_text
 from .formulas import unescape
-from .limits import MAX_TITLE_ROWS
+from .limits import MAX_TITLE_ROWS, check_columns, check_expansion
 from .options import LogOptions
 from .table import Table, as_text, check_names
 
@@ -34,6 +34,8 @@ def read_delimited(path: Path, options: LogOptions) -> Table:
     check_names([name for name in header.names if name], f"{path.name} line {header.line}")
     body = text[sum(map(len, islice(_lines(text), header.last_line))) :]
     del text
+    check_columns(len(header.names), f"{path.name} line {header.line}")
+    check_expansion(body.count("\n") * len(header.names), "cells", path)
 
     cells = [unescape(as_text(column)) for column in _split(body, header, path.name)]
     filled = pl.DataFrame(cells).select(pl.any_horizontal(pl.all().is_not_null())).to_series()

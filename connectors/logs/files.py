@@ -39,7 +39,7 @@ def read_blocks(path: Path) -> Iterator[bytes]:
             stream = gzip.GzipFile(fileobj=file) if is_gzipped(path) else file
             while block := stream.read(_BLOCK_BYTES):
                 if stream is not file:
-                    check_expansion(stream.tell(), file.tell(), path.name)
+                    check_expansion(stream.tell(), "bytes", path, file.tell())
                 yield block
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path.name}: not a complete gzip file ({error})") from None
@@ -55,6 +55,7 @@ def read_text(path: Path, encoding: str) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path.name} line {line}: not {encoding} text. Save it as UTF-8, or give --encoding, such as cp1252 or utf-16"
+            f"{path.name} line {line}: not {encoding} text. Save it as UTF-8, "
+            "or give --encoding, such as cp1252 or utf-16"
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -20,7 +20,7 @@ def read_parquet(path: Path) -> Table:
     try:
         scan = pl.scan_parquet(io.BytesIO(content))
         cells = scan.select(pl.len()).collect().item() * scan.collect_schema().len()
-        check_expansion(cells, len(content), path.name)
+        check_expansion(cells, "cells", path)
         frame = scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{path.name}: not a complete Parquet file ({str(error).splitlines()[0]})") from None

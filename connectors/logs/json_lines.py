@@ -13,7 +13,7 @@ from ...engine.events import Event
 from .columns import ID
 from .files import read_text
 from .frames import flatten
-from .limits import MAX_NESTING, check_columns, check_nesting
+from .limits import MAX_NESTING, check_columns, check_expansion, check_nesting
 from .options import LogOptions
 from .table import Table
 
@@ -36,8 +36,9 @@ def read_json_lines(path: Path, options: LogOptions) -> Table:
         depth = max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0)
         check_nesting(depth, f"{path.name} {place(row)}")
 
+    lines = _without_nan(lines)
     try:
-        frame = _parse(lines, path.name)
+        frame = _parse(lines, path)
     except pl.exceptions.PolarsError as failure:
         for row, line in enumerate(lines):  # polars does not say where
             try:
@@ -54,18 +55,30 @@ class _Record(msgspec.Struct):
     attributes: dict[str, Any] | None = None
 
 
-def _parse(lines: pl.Series, name: str) -> pl.DataFrame:
+def _without_nan(lines: pl.Series) -> pl.Series:
+    """Python's json module writes NaN and Infinity, which JSON lacks. They are absent values."""
+    rows = lines.str.contains("NaN|Infinity").arg_true()
+    tokens = lines.gather(rows).str.extract_all(_STRING + r'|NaN|-?Infinity|[^"NI-]+|.')
+    mended = tokens.list.eval(pl.element().str.replace("^(NaN|-?Infinity)$", "null")).list.join("")
+    return lines.scatter(rows, mended)
+
+
+def _parse(lines: pl.Series, path: Path) -> pl.DataFrame:
     if not (lines.str.starts_with("{") & lines.str.ends_with("}")).all():
         raise pl.exceptions.ComputeError("a line is not an object")
     content = lines.str.join("\n").cast(pl.Binary).item()
-    schema = pl.scan_ndjson(io.BytesIO(content), infer_schema_length=None).collect_schema()
-    check_columns(len(schema), name)
-    return pl.read_ndjson(content, schema={key: _with_text_leaves(dtype, name) for key, dtype in schema.items()})
+    found = pl.scan_ndjson(io.BytesIO(content), infer_schema_length=None).collect_schema()
+    leaves = 0
 
+    def as_written(dtype: Any) -> Any:
+        # Text holds any value, whereas an inferred type would bend a value to fit the other rows.
+        nonlocal leaves
+        if isinstance(dtype, pl.Struct):
+            return pl.Struct({field.name: as_written(field.dtype) for field in dtype.fields})
+        leaves += 1
+        return pl.String
 
-def _with_text_leaves(dtype: Any, name: str) -> pl.DataType:
-    """Text holds any value as it was written, whereas an inferred type would bend a value to fit other rows."""
-    if not isinstance(dtype, pl.Struct) or not dtype.fields:
-        return dtype if isinstance(dtype, pl.Struct) else pl.String()
-    check_columns(len(dtype.fields), name)
-    return pl.Struct({field.name: _with_text_leaves(field.dtype, name) for field in dtype.fields})
+    schema = {key: as_written(dtype) for key, dtype in found.items()}
+    check_columns(leaves, path.name)
+    check_expansion(leaves * len(lines), "cells", path)
+    return pl.read_ndjson(content, schema=schema)

@@ -1,9 +1,12 @@
 """What a reader refuses, so that a small file cannot take all memory or time."""
 
+from pathlib import Path
+
 from ...engine.errors import InputError
 
 MAX_COLUMNS = 5_000
 MAX_NESTING = 32
+MAX_NAME_LENGTH = 1_000
 MAX_TITLE_ROWS = 50
 
 # Deflate tops out near 1,030 to 1; the public XES logs, the most repetitive format, reach 54 to 1.
@@ -21,9 +24,15 @@ def check_nesting(depth: int, where: str) -> None:
         raise InputError(f"{where}: nested more than {MAX_NESTING} levels deep, which is the limit")
 
 
-def check_expansion(unpacked: int, packed: int, where: str) -> None:
-    if unpacked > max(EXPANSION_ALLOWANCE, MAX_EXPANSION * packed):
+def check_name(name: str, where: str) -> None:
+    if len(name) > MAX_NAME_LENGTH:
+        raise InputError(f"{where}: a name of more than {MAX_NAME_LENGTH:,} characters, which is the limit")
+
+
+def check_expansion(count: int, unit: str, path: Path, bytes_read: int | None = None) -> None:
+    """Hold unpacked bytes, or a table's cells (the empty ones take memory too), in proportion to the file."""
+    if count > max(EXPANSION_ALLOWANCE, MAX_EXPANSION * (bytes_read or path.stat().st_size)):
         raise InputError(
-            f"{where}: unpacks to more than {MAX_EXPANSION} times its size, which is the limit. "
+            f"{path.name}: expands to more than {MAX_EXPANSION} {unit} for each of its bytes, which is the limit. "
             "If you trust the file, unpack it first or pass it as a data frame"
         )

@@ -25,6 +25,7 @@ def without_missing(values: pl.Series) -> pl.Series:
 
 def with_decimal_points(columns: list[pl.Series], table: Table, mark: DecimalMark | None) -> list[pl.Series]:
     """Respell 1.234,5 and 1,234.5 as 1234.5. Whether 1,234 is above a thousand follows from its column, or the file."""
+    columns = [_with_leading_minus(column) for column in columns]
     distinct = [column.unique() for column in columns]
     shown = [_marks_shown(values) for values in distinct]
     in_file = set().union(*shown)
@@ -43,6 +44,13 @@ def with_decimal_points(columns: list[pl.Series], table: Table, mark: DecimalMar
         changed = numbers != values
         result.append(column.replace(values.filter(changed), numbers.filter(changed)) if changed.any() else column)
     return result
+
+
+def _with_leading_minus(text: pl.Series) -> pl.Series:
+    """Accountants' (8.25), SAP's 8.25- and the typographic minus. Without decimals, (3) and 3- may well be grades."""
+    amount = r"[0-9][0-9.,]*[.,][0-9]+"
+    pattern = rf"^(?:\(({amount})\)|({amount})-|\u2212([0-9][0-9.,]*))$"
+    return text.str.replace(pattern, "-${1}${2}${3}") if text.str.contains(pattern).any() else text
 
 
 def _marks_shown(values: pl.Series) -> set[DecimalMark]:

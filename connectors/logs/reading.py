@@ -57,7 +57,7 @@ def read_log(
     ends = clock.instants(times[-1], not_before=starts)
     undated = ends.is_null() if starts is None else ends.is_null() & starts.is_null()
     table.refuse(undated, times[0], "the time is missing")
-    batch = EventBatch(_events(table, roles, ends, ignored), read_attributes(table, names, clock, options))
+    batch = EventBatch(_events(table, roles, ends), read_attributes(table, names, clock, options))
 
     if starts is not None:
         table.refuse(ends < starts, times[-1], f'{{}} is before the start in "{times[0].name}"')
@@ -93,15 +93,13 @@ def _read_file(path: Path, options: LogOptions) -> Table:
             return read_parquet(path)
 
 
-def _events(table: Table, roles: Roles, times: pl.Series, ignored: dict[str, str]) -> pl.DataFrame:
-    for role, columns in (("case", roles.case), ("activity", roles.activity)):
-        values = _joined(table, columns, "+")
-        table.refuse(as_text(values).is_null(), values, f"the {role} is missing")
-    resource = [column for column in roles.resource if column not in ignored]
-    texts = {"case": roles.case, "activity": roles.activity, "resource": resource, "id": roles.id}
-    events = {role: as_text(_joined(table, columns, "+")) if columns else None for role, columns in texts.items()}
+def _events(table: Table, roles: Roles, times: pl.Series) -> pl.DataFrame:
+    texts = {"case": roles.case, "activity": roles.activity, "resource": roles.resource, "id": roles.id}
+    events = {role: as_text(_joined(table, columns, "+")) for role, columns in texts.items() if columns}
+    for role in ("case", "activity"):
+        table.refuse(events[role].is_null(), events[role], f"the {role} is missing")
     end = _flags(table, roles.end_flag[0]) if roles.end_flag else False
-    frame = pl.DataFrame({"time": times}).with_columns(**events, end=end)
+    frame = pl.DataFrame({"time": times}).with_columns(resource=None, id=None, end=end).with_columns(**events)
     return frame.select(EVENT_SCHEMA.names()).cast(EVENT_SCHEMA)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from ...engine.errors import InputError
-from .limits import check_columns
+from .limits import check_columns, check_name
 
 _QUOTED_CHARACTERS = 60
 
@@ -37,6 +37,7 @@ class Table:
 def check_names(names: Sequence[str], where: str) -> None:
     check_columns(len(names), where)
     for name, count in Counter(names).items():
+        check_name(name, where)
         if count > 1:
             raise InputError(f'{where}: {count} columns are called "{name}": rename or remove all but one')
 

@@ -26,7 +26,7 @@ _MONTH_NUMBERS = {
 _ORDER_NAMES: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "spreadsheet": 86_400e6}
 _SPREADSHEET_DAYS_TO_1970 = 25_569
-_YEARS = (-30_610_224_000e6, 253_402_214_400e6)  # 1000 to 9999, in microseconds since 1970
+_EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_402_300_799 * 10**6  # years 1000 to 9999, in microseconds
 _LAST_TABULATED_YEAR = 2037  # later changes of the clock follow from a rule, which polars does not apply for ever
 
 
@@ -39,7 +39,7 @@ class Clock:
     columns: list[pl.Series]
 
     def instants(self, values: pl.Series, not_before: pl.Series | None = None) -> pl.Series:
-        """UTC instants, null where empty. An hour that occurs twice is the first, unless that is before `not_before`."""
+        """UTC instants, null where empty. Of an hour that occurs twice, the first that `not_before` allows."""
         if not values.dtype.is_temporal():
             values = without_missing(values)
         wall, zoned = self._read(values)
@@ -102,8 +102,8 @@ class Clock:
         readings: dict[DateOrder, pl.Series] = {
             order: _parse_iso(_to_iso(parts, order))[0] for order in _ORDER_NAMES if order != "ymd" or short_iso
         }
-        best = min(readings, key=lambda order: readings[order].null_count())
-        rivals = [
+        best, _ = min(readings.items(), key=lambda reading: reading[1].null_count())
+        rivals: list[DateOrder] = [
             order for order, times in readings.items() if not times.has_nulls() and not times.equals(readings[best])
         ]
         if rivals:
@@ -135,12 +135,13 @@ class Clock:
 
 
 def looks_like_time(text: pl.Series) -> pl.Series:
-    """A date with a full year, or with a time of day: version numbers and codes such as 1.2.10 are neither."""
-    return text.str.contains(r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d \d\d?:))")
+    """A date with a full year, a month's name or a time of day, which a code such as 1.2.10 lacks."""
+    numeric = r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d \d\d?:)"
+    return text.str.contains(rf"(?i)^({numeric}|\d\d?[- ][a-z]{{3,9}}[- ]\d\d|[a-z]{{3,9}} \d\d?, \d{{4}})")
 
 
 def _plausible(wall: pl.Series) -> pl.Series:
-    return blank(wall, ~wall.to_physical().is_between(*map(int, _YEARS)))
+    return blank(wall, ~wall.to_physical().is_between(_EARLIEST, _LATEST))
 
 
 def _parse_iso(text: pl.Series) -> tuple[pl.Series, pl.Series]:

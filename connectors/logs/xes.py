@@ -1,6 +1,7 @@
 """XES (IEEE 1849), read as a stream into one row an event, with trace attributes under `case:`."""
 
 from array import array
+from collections import Counter
 from pathlib import Path
 from xml.parsers import expat
 
@@ -9,7 +10,7 @@ import polars as pl
 from ...engine.errors import InputError
 from .columns import CASE_PREFIX
 from .files import read_blocks
-from .limits import check_columns, check_nesting
+from .limits import check_columns, check_expansion, check_name, check_nesting
 from .table import Table
 
 _Record = dict[str, str | None]
@@ -17,7 +18,7 @@ _BOOLEANS = {"1": "true", "0": "false"}
 
 
 def read_xes(path: Path) -> Table:
-    reader = _Reader(path.name)
+    reader = _Reader(path)
     try:
         for block in read_blocks(path):
             reader.feed(block)
@@ -39,25 +40,23 @@ class _Records:
 
     def __init__(self) -> None:
         self.recent: list[_Record] = []
-        self.keys: dict[str, None] = {}
+        self.keys: set[str] = set()
         self._frames: list[pl.DataFrame] = []
 
-    def compact(self, where: str, *, all_closed: bool) -> None:
+    def compact(self, *, all_closed: bool) -> None:
         closed = self.recent[: None if all_closed else -1]
         del self.recent[: len(closed)]
-        keys = sorted(set().union(*closed))
-        self.keys.update(dict.fromkeys(keys))
-        check_columns(len(self.keys), where)
         if closed:
-            self._frames.append(pl.from_dicts(closed, schema=dict.fromkeys(keys or [""], pl.String)))
+            keys = sorted(set().union(*closed)) or [""]  # a frame needs a column to have rows
+            self._frames.append(pl.from_dicts(closed, schema=dict.fromkeys(keys, pl.String)))
 
     def frame(self) -> pl.DataFrame:
         return pl.concat(self._frames, how="diagonal") if self._frames else pl.DataFrame()
 
 
 class _Reader:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.name
         self.traces, self.events = _Records(), _Records()
         self.lines, self.trace_of = array("q"), array("q")  # an event each; -1 is no trace
         self.parser = expat.ParserCreate(intern=None)
@@ -66,8 +65,13 @@ class _Reader:
 
     def feed(self, block: bytes, *, last: bool = False) -> None:
         self.parser.Parse(block, last)
-        for records in (self.traces, self.events):
-            records.compact(self.name, all_closed=last)
+        self.traces.keys.update(*self.traces.recent)
+        self.events.keys.update(*self.events.recent)
+        columns = len(self.traces.keys) + len(self.events.keys)
+        check_columns(columns, self.name)
+        check_expansion(columns * max(len(self.lines), len(self.traces.recent)), "cells", self.path)
+        self.traces.compact(all_closed=last)
+        self.events.compact(all_closed=last)
 
     def table(self) -> Table:
         events, traces, lines = self.events.frame(), self.traces.frame(), self.lines
@@ -100,6 +104,7 @@ class _Reader:
         event: _Record = {}
         event_depth = 0  # of the open event's own attributes; 0 outside an event
         parents: dict[int, str] = {}  # depth -> name of the latest attribute there
+        items: Counter[str] = Counter()
         last_key = ""
 
         def start(tag: str, xml: dict[str, str]) -> None:
@@ -141,10 +146,11 @@ class _Reader:
             else:
                 check_place(tag)
                 parent = last_key if depth == own_depth + 1 else parents.get(depth - 1, "")
-                name = stem = f"{parent}.{name}" if name else parent
-                if value is not None and name in record:  # the items of a list share a key
-                    name = f"{stem}.{len(record) - list(record).index(stem) + 1}"
-                    check_columns(len(record), self._where())
+                name = f"{parent}.{name}" if name else parent
+                check_name(name, self._where())
+                if value is not None:  # the items of a list share a key, so the later ones are numbered
+                    items[name] = items[name] + 1 if name in record else 1
+                    name += f".{items[name]}" if items[name] > 1 else ""
                 parents[depth] = name
             if value is not None:
                 record[name] = _BOOLEANS.get(value, value) if tag == "boolean" else value
