@@ -1,0 +1,72 @@
+"""One flat configuration for all commands: a TOML file under the command line."""
+
+import tomllib
+from collections.abc import Container
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from ..connectors.logs import LogOptions
+from ..engine import InputError, Settings
+
+Group = TypeVar("Group", bound=BaseModel)
+
+
+class Config(Settings, LogOptions):
+    out: Path | None = None
+    speed: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    model: Path | None = None
+    save_model: Path | None = None
+
+    def given(self, group: type[BaseModel]) -> dict[str, Any]:
+        """The keys of `group` that the user set."""
+        return {key: getattr(self, key) for key in group.model_fields if key in self.model_fields_set}
+
+    def part(self, group: type[Group]) -> Group:
+        return group(**self.given(group))
+
+
+def load_config(options: dict[str, Any]) -> Config:
+    """`options` are the command line's, None where not given. The one called `config` names the file."""
+    given = {key: value for key, value in options.items() if value is not None}
+    path = given.pop("config", None)
+    stored = {} if path is None else _read_toml(Path(path))
+    values = stored | given
+    for key in ("risk_model", "next_model"):
+        if isinstance(values.get(key), str):
+            values[key] = _river_model(values[key], stored.get(key))
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(_describe(problem, given, path) for problem in error.errors())) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _river_model(name: str, stored: object) -> dict[str, Any]:
+    """The file's parameters go with a class from the command line, unless the file meant them for another class."""
+    if isinstance(stored, dict) and stored.get("river", name) == name:
+        return stored | {"river": name}
+    return {"river": name}
+
+
+def _describe(problem: ErrorDetails, command_line: Container[object], path: str | None) -> str:
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return message
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        near = get_close_matches(key, Config.model_fields, n=1) if len(problem["loc"]) == 1 else []
+        return f'{path}: unknown key "{key}"' + "".join(f'. Did you mean "{name}"?' for name in near)
+    first = str(problem["loc"][0])
+    return f"--{first.replace('_', '-')}: {message}" if first in command_line else f'{path}, key "{key}": {message}'

@@ -1,0 +1,44 @@
+"""The work behind `replay` and `demo`."""
+
+from pathlib import Path
+
+from ..connectors.logs import LogOptions, read_log
+from ..connectors.snapshots import load_engine, save_engine
+from ..engine import Engine, InputError, Settings
+from ..replay import replay
+from ..replay.outputs import prepare
+from ..replay.result import OUTPUTS, REPORT_HTML
+from .config import Config
+from .progress import progress_display
+from .summary import print_summary
+
+
+def run_replay(source: str | Path, config: Config) -> None:
+    if config.out is None:
+        raise InputError("say where the results go, with --out DIR or the key `out`")
+    prepare(*(config.out / name for name in OUTPUTS), *filter(None, [config.save_model]))
+    with progress_display() as display:
+        display.stage("Reading the log")
+        engine = _engine(config)
+        log = read_log(source, config.part(LogOptions), timezone=engine.settings.timezone)
+        display.stage("Preparing the kernels (about half a minute, the first time)")
+        result = replay(log, engine, speed=config.speed, progress=display.replayed)
+        display.stage("Writing the report")
+        result.write(config.out)
+        if config.save_model is not None:
+            save_engine(engine, config.save_model)
+    print_summary(result.report)
+    print(f"\nReport: {config.out / REPORT_HTML}")
+    if config.save_model is not None:
+        print(f"Model:  {config.save_model}")
+
+
+def _engine(config: Config) -> Engine:
+    if config.model is None:
+        return Engine(config.part(Settings))
+    engine = load_engine(config.model)
+    for key, value in config.given(Settings).items():
+        if value != getattr(engine.settings, key):
+            saved = engine.settings.model_dump_json(include={key})
+            raise InputError(f"{config.model} was trained with {saved}, which cannot change: leave {key} out")
+    return engine

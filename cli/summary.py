@@ -1,0 +1,38 @@
+"""A replay's report in a few lines of the terminal."""
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from ..replay.formats import count, decimal, duration, interval, percent
+from ..replay.report import Report
+
+
+def print_summary(report: Report) -> None:
+    # Names come from the user's data, so nothing in them may be read as markup.
+    console = Console(markup=False, emoji=False, highlight=False)
+    log = report.log
+    facts = f"{count(log.events)} events, {count(log.cases)} cases, engine at {count(report.run.events_per_second)}"
+    console.print(f"{log.name}: {facts} events/s\n", soft_wrap=True)
+    console.print(_figures(report))
+    remarks = [f'Ignored "{attribute}": {reason}' for attribute, reason in log.ignored.items()]
+    if report.risk and report.risk.censored:
+        remarks.append(f"{count(report.risk.censored)} risk predictions are censored and left out.")
+    if remarks := remarks + log.notes + report.gaps:
+        console.print("", *remarks, sep="\n", style="dim", soft_wrap=True)
+
+
+def _figures(report: Report) -> Table:
+    columns = Column(), Column("Foretrace", justify="right", style="bold"), Column("Baseline", justify="right")
+    table = Table(*columns, Column(style="dim"), box=None, pad_edge=False)
+    if report.risk and (risk := report.risk.overall):
+        if risk.auc:
+            spread = interval(risk.auc)
+            table.add_row("Risk, AUC", decimal(risk.auc), decimal(0.5), spread and f"95%: {spread}")
+        table.add_row("Risk, Brier score", decimal(risk.brier), decimal(risk.constant_brier), "against a constant")
+    model, baseline = report.next_activity.model, report.next_activity.baseline
+    table.add_row("Next activity, accuracy", percent(model.accuracy), percent(baseline.accuracy), "against counting")
+    table.add_row("Next activity, top 3", percent(model.top3), percent(baseline.top3))
+    for label, timing in (("Time to next event", report.next_event_time), ("Remaining time", report.remaining_time)):
+        errors = duration(timing.model.mae_seconds), duration(timing.baseline.mae_seconds)
+        table.add_row(f"{label}, MAE", *errors, "against the past median")
+    return table

@@ -1,0 +1,88 @@
+"""Feeds a log to the engine in event time, flat out or paced."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ..connectors.logs import Log
+from ..engine import Engine, EventBatch, InputError, Settings
+from .activities import check_activities
+from .result import Replay
+from .scores import Run
+
+BATCH_SIZE = 32_768
+_LONGEST_SLEEP = 60.0  # seconds; `time.sleep` overflows on the gaps that a tiny speed gives
+
+
+def replay(
+    log: Log,
+    engine: Engine | Settings | None = None,
+    *,
+    speed: float | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Replay:
+    """Predict after each event of `log`, learning only from the events so far.
+
+    `engine` is an engine to go on with, or the settings of a new one. `speed` is in seconds of event time per second;
+    without it the replay runs flat out. `progress` gets the events done and their total, first when the kernels are
+    ready and then after each batch.
+    """
+    if speed is not None and not 0 < speed < math.inf:
+        raise InputError(f"speed must be a number above 0, not {speed}")
+    if not len(log.batch):
+        raise InputError(f"{log.name} has no events")
+    if not isinstance(engine, Engine):
+        engine = Engine(engine or Settings())
+    cold_start = not any(engine.counters.values())
+    if cold_start:  # a trained engine may well meet a log in which the outcome never happens
+        check_activities(log, engine.settings)
+    ends_at_last_event = not (engine.settings.ends or engine.settings.idle_timeout or log.batch.events["end"].any())
+    stream = _end_at_last_event(log.batch) if ends_at_last_event else log.batch
+
+    engine.process(stream.slice(0, 0))  # compiles the kernels, which is no part of the engine's rate
+    results, done, seconds = [], 0, 0.0
+    progress(done, len(stream))
+    for batch in _flat_out(stream) if speed is None else _paced(stream, speed):
+        started = time.perf_counter()
+        results.append(engine.process(batch))
+        seconds += time.perf_counter() - started
+        done += len(batch)
+        progress(done, len(stream))
+
+    return Replay(
+        log=log,
+        engine=engine,
+        predictions=pl.concat([result.frame for result in results], rechunk=True),
+        closed=pl.concat([result.closed for result in results], rechunk=True),
+        run=Run(cold_start, ends_at_last_event, speed, seconds, done / seconds, dict(engine.counters)),
+    )
+
+
+def _end_at_last_event(batch: EventBatch) -> EventBatch:
+    # The engine drops a redelivered event, so an end flag on one would be lost.
+    counts = pl.col("id").is_null() | pl.struct("case", "id").is_first_distinct()
+    case = pl.when(counts).then("case") if batch.events["id"].count() else pl.col("case")
+    return replace(batch, events=batch.events.with_columns(end=case.is_last_distinct() & case.is_not_null()))
+
+
+def _flat_out(stream: EventBatch) -> Iterator[EventBatch]:
+    return (stream.slice(start, BATCH_SIZE) for start in range(0, len(stream), BATCH_SIZE))
+
+
+def _paced(stream: EventBatch, speed: float) -> Iterator[EventBatch]:
+    """Whatever is due, measured from the start so that delays do not add up."""
+    micros = stream.events["time"].dt.epoch("us").to_numpy()
+    due = (micros - micros[0]) / 1e6 / speed
+    started, done = time.monotonic(), 0
+    while done < len(stream):
+        elapsed = time.monotonic() - started
+        length = min(int(np.searchsorted(due, elapsed, side="right")) - done, BATCH_SIZE)
+        if length > 0:
+            yield stream.slice(done, length)
+            done += length
+        else:
+            time.sleep(min(due[done] - elapsed, _LONGEST_SLEEP))

@@ -1,0 +1,33 @@
+"""Figures as people read them, for the page and the terminal alike."""
+
+from .metrics import Estimate
+
+MISSING = "–"
+_UNITS = {"d": 86_400, "h": 3600, "min": 60}
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def percent(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.1%}"
+
+
+def decimal(value: float | Estimate | None) -> str:
+    return MISSING if value is None else f"{value.value if isinstance(value, Estimate) else value:.3f}"
+
+
+def interval(estimate: Estimate | None) -> str:
+    return "" if estimate is None or estimate.low is None else f"{estimate.low:.3f} to {estimate.high:.3f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    name, size = next(((name, size) for name, size in _UNITS.items() if seconds >= size), ("s", 1))
+    return f"{seconds / size:,.1f}".removesuffix(".0") + f" {name}"
+
+
+def span(shortest: int, longest: int) -> str:
+    return str(shortest) if shortest == longest else f"{shortest}–{longest}"

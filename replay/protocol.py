@@ -1,0 +1,76 @@
+"""The evaluation in words, so that a report can be judged by someone who has nothing else."""
+
+from collections.abc import Sequence
+
+from ..engine import Settings
+from .formats import duration
+from .metrics import RESAMPLES
+from .scores import TOP, NextActivity, Risk, Run, Timing
+
+
+def describe_protocol(settings: Settings, run: Run) -> dict[str, str]:
+    start = "The engine started knowing nothing" if run.cold_start else "The engine had been trained before"
+    topics = {
+        "replay": (
+            f"Events were replayed in time order, with ties in source order. {start}. It predicted after each event "
+            "and learnt a label only once the stream had revealed it: test, then train."
+        ),
+        "case_end": (
+            f"A case ends {_endings(settings, run)}. A case that is evicted, or still open when the log ends, has not "
+            "ended: it is censored. The probability of ending is scored where the log shows whether the case went on."
+        ),
+        "next_activity": (
+            "Each event but a case's last is scored on the case's next activity. The end of a case is not a class, "
+            "and no prediction counts as wrong. Log-loss is in nats. The baseline counts what has followed the last "
+            "activity so far, and also learns only when the next event arrives."
+        ),
+        "time": (
+            "The wait for the next event is scored where one came. Remaining time runs to a case's last event and is "
+            "scored on ended and timed-out cases only. The baseline is the median of all the waits, or remaining "
+            "times, known at that moment. Both are scored on the events where both have a forecast."
+        ),
+    }
+    if settings.outcome is not None:
+        when = f"within {duration(settings.horizon.total_seconds())}" if settings.horizon else "later in the case"
+        before = f", before any {_either(settings.cleared_by)}" if settings.cleared_by else ""
+        topics["risk"] = (
+            f'A prediction is positive if "{settings.outcome}" happens {when}{before}. Only predictions made while the '
+            "case was at risk are scored, never those at or after the outcome or a clearing event. Those whose truth "
+            "the log does not show are censored: counted and left out. The constant always says the observed rate, "
+            f"which is known only in hindsight. Intervals are 95%, from {RESAMPLES} resamples of whole cases."
+        )
+    return topics
+
+
+def describe_gaps(next_activity: NextActivity, risk: Risk | None, next_event: Timing, remaining: Timing) -> list[str]:
+    """A sentence for each figure that cannot be given."""
+    gaps = []
+    if not next_activity.rows:
+        gaps.append("No case has a second event, so there is no next activity to score.")
+    elif next_activity.model.top3 is None:
+        gaps.append(f"Top-{TOP} accuracy needs a top_k of {TOP} or more.")
+    if risk is not None and risk.overall is None:
+        gaps.append("No prediction was made on a case at risk whose fate the log shows, so risk is not scored.")
+    elif risk is not None and risk.overall is not None and risk.overall.auc is None:
+        which = "Every" if risk.overall.positives else "No"
+        gaps.append(f"{which} scored prediction was followed by the outcome, so there is no AUC or average precision.")
+    if not next_event.rows:
+        gaps.append("No wait was forecast and then seen, so the time to the next event is not scored.")
+    if not remaining.rows:
+        gaps.append("No case finished after its remaining time was forecast, so that is not scored.")
+    return gaps
+
+
+def _endings(settings: Settings, run: Run) -> str:
+    if run.ends_at_last_event:
+        return "after the prediction on its last event in the log, since nothing else marks an end"
+    ways = ["at an event flagged as its end"]
+    if settings.ends:
+        ways.append(f"at {_either(settings.ends)}")
+    if settings.idle_timeout:
+        ways.append(f"after {duration(settings.idle_timeout.total_seconds())} without an event")
+    return ", or ".join(ways)
+
+
+def _either(globs: Sequence[str]) -> str:
+    return " or ".join(f'"{glob}"' for glob in globs)

@@ -1,0 +1,78 @@
+"""All that a replay reports, as the data behind report.json and report.html."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from ..connectors.logs import Log
+from ..engine import Settings
+from .protocol import describe_gaps, describe_protocol
+from .scores import (
+    CaseEnd,
+    NextActivity,
+    Risk,
+    Run,
+    Timing,
+    score_case_end,
+    score_next_activity,
+    score_risk,
+    score_timing,
+)
+from .truth import with_truth
+
+
+@dataclass(frozen=True)
+class LogFacts:
+    name: str
+    events: int
+    cases: int
+    activities: int
+    first: datetime
+    last: datetime
+    ignored: dict[str, str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """`gaps` says why any figure is null."""
+
+    log: LogFacts
+    settings: dict[str, Any]
+    run: Run
+    next_activity: NextActivity
+    case_end: CaseEnd
+    risk: Risk | None
+    next_event_time: Timing
+    remaining_time: Timing
+    gaps: list[str]
+    protocol: dict[str, str]
+
+
+def build_report(log: Log, settings: Settings, run: Run, predictions: pl.DataFrame, closed: pl.DataFrame) -> Report:
+    truth = with_truth(predictions, closed, settings)
+    next_activity = score_next_activity(truth, settings.top_k)
+    risk = None if settings.outcome is None else score_risk(truth)
+    next_event_time = score_timing(truth["next_in_seconds"], truth["true_wait"], truth["next_row"])
+    remaining_time = score_timing(truth["remaining_seconds"], truth["true_remaining"], truth["finished_row"])
+    return Report(
+        log=_facts(log),
+        settings=settings.model_dump(mode="json"),
+        run=run,
+        next_activity=next_activity,
+        case_end=score_case_end(truth),
+        risk=risk,
+        next_event_time=next_event_time,
+        remaining_time=remaining_time,
+        gaps=describe_gaps(next_activity, risk, next_event_time, remaining_time),
+        protocol=describe_protocol(settings, run),
+    )
+
+
+def _facts(log: Log) -> LogFacts:
+    events = log.batch.events
+    cases, activities = events.select(pl.col("case", "activity").n_unique()).row(0)
+    first, last = events["time"][0], events["time"][-1]
+    return LogFacts(log.name, events.height, cases, activities, first, last, dict(log.ignored), list(log.notes))
