@@ -1,5 +1,6 @@
 """All that a replay reports, as the data behind report.json and report.html."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -53,10 +54,12 @@ class Report:
 
 def build_report(log: Log, settings: Settings, run: Run, predictions: pl.DataFrame, closed: pl.DataFrame) -> Report:
     truth = with_truth(predictions, closed, settings)
-    next_activity = score_next_activity(truth, settings.top_k)
-    risk = None if settings.outcome is None else score_risk(truth)
-    next_event_time = score_timing(truth["next_in_seconds"], truth["true_wait"], truth["next_row"])
-    remaining_time = score_timing(truth["remaining_seconds"], truth["true_remaining"], truth["finished_row"])
+    with ThreadPoolExecutor(max_workers=1) as pool:  # numpy scores the risk on one core and leaves the others idle
+        scoring = pool.submit(lambda: None if settings.outcome is None else score_risk(truth))
+        next_activity = score_next_activity(truth, settings.top_k)
+        next_event_time = score_timing(truth["next_in_seconds"], truth["true_wait"], truth["next_row"])
+        remaining_time = score_timing(truth["remaining_seconds"], truth["true_remaining"], truth["finished_row"])
+        risk = scoring.result()
     return Report(
         log=_facts(log),
         settings=settings.model_dump(mode="json"),
