@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from ...engine.errors import InputError
+from .limits import check_name
 from .options import LogOptions
-from .table import Table, as_text
+from .table import Table, as_text, is_scalar
 
 CASE_PREFIX = "case:"
 ATTRIBUTE_PREFIX = "attributes."  # of the wire format's attributes, whose names never give them a role
@@ -88,6 +89,7 @@ def find_attributes(table: Table, roles: Roles, options: LogOptions) -> tuple[di
     names: dict[str, str] = {}
     for column in columns:
         short = _short(column)
+        check_name(short, table.name)
         names[column] = column if short != column and (short in columns or short in names.values()) else short
 
     unwanted, wanted = _all_named(table, "ignore", options.ignore), _all_named(table, "keep", options.keep)
@@ -96,8 +98,8 @@ def find_attributes(table: Table, roles: Roles, options: LogOptions) -> tuple[di
     ignored = {}
     for column in columns:
         reason = "named by --ignore" if column in unwanted else None if column in wanted else _leak(column)
-        if table.frame[column].dtype.is_nested() or table.frame[column].dtype.is_object():
-            reason = "holds lists or objects"
+        if not is_scalar(table.frame[column]):
+            reason = "holds lists, bytes or objects"
         if reason:
             ignored[names.pop(column)] = reason
     return names, ignored
@@ -179,7 +181,7 @@ def _is_copy(table: Table, column: str, taken: Sequence[str]) -> bool:
     values = table.frame[column]
     return (
         any(_key(column) in usual for usual in _USUAL.values())
-        and not values.dtype.is_nested()
+        and is_scalar(values)
         and any(as_text(values).equals(as_text(table.frame[other])) for other in taken)
     )
 

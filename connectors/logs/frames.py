@@ -44,11 +44,13 @@ def flatten(frame: pl.DataFrame, where: str) -> pl.DataFrame:
     def leaves(column: pl.Series, depth: int) -> Iterator[pl.Series]:
         check_nesting(depth, where)
         if column.dtype == pl.Struct:
+            check_names(column.struct.fields, where)
             for name in column.struct.fields:
                 yield from leaves(column.struct.field(name).alias(f"{column.name}.{name}"), depth + 1)
         else:
             yield column
 
+    check_names(frame.columns, where)
     columns = [leaf for column in frame for leaf in leaves(column, 1)]
     check_names([column.name for column in columns], where)
     return pl.DataFrame(columns)

@@ -46,13 +46,17 @@ def read_json_lines(path: Path, options: LogOptions) -> Table:
             except msgspec.DecodeError as error:
                 raise InputError(f"{path.name} {place(row)}: each line must be one JSON object: {error}") from None
         raise InputError(f"{path.name}: the records do not fit one table ({str(failure).splitlines()[0]})") from None
-    if "id" in frame.columns and {"case", "activity", "time"} <= set(frame.columns) <= set(Event.__struct_fields__):
+    keys = set(frame.columns)
+    is_wire_format = {"case", "activity", "time"} <= keys and (
+        "attributes" in keys or keys <= set(Event.__struct_fields__)
+    )
+    if is_wire_format and "id" in keys and ID not in keys:
         frame = frame.rename({"id": ID})
     return Table(path.name, flatten(frame, path.name), place)
 
 
 class _Record(msgspec.Struct):
-    attributes: dict[str, Any] | None = None
+    attributes: dict[str, float | bool | str | None] | None = None
 
 
 def _without_nan(lines: pl.Series) -> pl.Series:

@@ -7,6 +7,7 @@ from ...engine.errors import InputError
 MAX_COLUMNS = 5_000
 MAX_NESTING = 32
 MAX_NAME_LENGTH = 1_000
+MAX_TAG_LENGTH = 1_000_000
 MAX_TITLE_ROWS = 50
 
 # Deflate tops out near 1,030 to 1; the public XES logs, the most repetitive format, reach 54 to 1.
@@ -27,6 +28,13 @@ def check_nesting(depth: int, where: str) -> None:
 def check_name(name: str, where: str) -> None:
     if len(name) > MAX_NAME_LENGTH:
         raise InputError(f"{where}: a name of more than {MAX_NAME_LENGTH:,} characters, which is the limit")
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        raise InputError(f'{where}: polars would take the name "{name}" for a pattern. Rename it')
+
+
+def check_tag(length: int, where: str) -> None:
+    if length > MAX_TAG_LENGTH:
+        raise InputError(f"{where}: a tag or comment of more than {MAX_TAG_LENGTH:,} characters, which is the limit")
 
 
 def check_expansion(count: int, unit: str, path: Path, bytes_read: int | None = None) -> None:

@@ -42,9 +42,13 @@ def check_names(names: Sequence[str], where: str) -> None:
             raise InputError(f'{where}: {count} columns are called "{name}": rename or remove all but one')
 
 
+def is_scalar(values: pl.Series) -> bool:
+    return not values.dtype.is_nested() and values.dtype not in (pl.Object, pl.Binary)
+
+
 def as_text(values: pl.Series) -> pl.Series:
     """Opaque text without padding, null where empty. A whole float is an integer that pandas had to widen."""
-    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration):
+    if not is_scalar(values) or values.dtype == pl.Duration:
         raise InputError(f'column "{values.name}" holds {values.dtype}, where text or numbers are needed')
     if values.dtype.is_float():
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")

@@ -40,8 +40,7 @@ class Clock:
 
     def instants(self, values: pl.Series, not_before: pl.Series | None = None) -> pl.Series:
         """UTC instants, null where empty. Of an hour that occurs twice, the first that `not_before` allows."""
-        if not values.dtype.is_temporal():
-            values = without_missing(values)
+        values = _cleaned(values)
         wall, zoned = self._read(values)
         unread = wall.is_null() & values.is_not_null()
         if unread.any():
@@ -68,18 +67,17 @@ class Clock:
     def _read(self, values: pl.Series, *, numbers: bool = True) -> tuple[pl.Series, pl.Series]:
         """What the clock showed, and whether that clock was UTC's."""
         unit = self.options.time_unit if numbers else None
-        if values.dtype in (pl.Datetime, pl.Date):
+        if values.dtype != pl.String:
             zoned = isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone is not None
             wall = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zoned else values
             return _plausible(wall.cast(pl.Datetime("us"))), pl.repeat(zoned, len(values), eager=True)
-        text = without_missing(values)
-        wall, zoned = _parse_iso(text.str.replace(" ", "T", literal=True))
-        rest = (wall.is_null() & text.is_not_null()).arg_true()
+        wall, zoned = _parse_iso(values.str.replace(" ", "T", literal=True))
+        rest = (wall.is_null() & values.is_not_null()).arg_true()
         if len(rest):
-            other_wall, other_zoned = _parse_iso(_to_iso(_parts(text.gather(rest)), self._order))
+            other_wall, other_zoned = _parse_iso(_to_iso(_parts(values.gather(rest)), self._order))
             wall, zoned = wall.scatter(rest, other_wall), zoned.scatter(rest, other_zoned)
         if unit:
-            count = text.cast(pl.Float64, strict=False) - (_SPREADSHEET_DAYS_TO_1970 if unit == "spreadsheet" else 0)
+            count = values.cast(pl.Float64, strict=False) - (_SPREADSHEET_DAYS_TO_1970 if unit == "spreadsheet" else 0)
             # A spreadsheet's fraction of a day is too coarse for microseconds.
             micros = count * _MICROSECONDS[unit]
             micros = (micros / 1e3).round() * 1e3 if unit == "spreadsheet" else micros.round()
@@ -92,7 +90,7 @@ class Clock:
         """The one order under which all event times are dates; None if they give no hint and need none."""
         if self.options.date_order:
             return self.options.date_order
-        texts = [without_missing(column) for column in self.columns if not column.dtype.is_temporal()]
+        texts = [column for column in map(_cleaned, self.columns) if column.dtype == pl.String]
         open_ended = r"^\D*\d{1,2}[-/ ] ?\d{1,2}[-/ ]"
         dates = [text.filter(text.str.contains(open_ended)) for text in texts]
         if not any(map(len, dates)):
@@ -140,15 +138,25 @@ def looks_like_time(text: pl.Series) -> pl.Series:
     return text.str.contains(rf"(?i)^({numeric}|\d\d?[- ][a-z]{{3,9}}[- ]\d\d|[a-z]{{3,9}} \d\d?, \d{{4}})")
 
 
+def _cleaned(values: pl.Series) -> pl.Series:
+    return values if values.dtype in (pl.Datetime, pl.Date) else without_missing(values)
+
+
 def _plausible(wall: pl.Series) -> pl.Series:
     return blank(wall, ~wall.to_physical().is_between(_EARLIEST, _LATEST))
 
 
 def _parse_iso(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    zoned = text.str.contains(r":.*[Z+-]").fill_null(False)
-    with_offset = blank(text, ~zoned).str.to_datetime(_ISO + "%#z", time_unit="us", strict=False)
-    without = blank(text, zoned).str.to_datetime(_ISO, time_unit="us", strict=False)
-    return _plausible(with_offset.dt.replace_time_zone(None).fill_null(without)), zoned
+    zoned = pl.first().str.contains(r":.*[Z+-]").fill_null(False)
+    with_offset = pl.when(zoned).then(pl.first()).str.to_datetime(_ISO + "%#z", time_unit="us", strict=False)
+    without = pl.when(~zoned).then(pl.first()).str.to_datetime(_ISO, time_unit="us", strict=False)
+    parsed = (
+        text.to_frame()
+        .lazy()
+        .select(wall=with_offset.dt.replace_time_zone(None).fill_null(without), zoned=zoned)
+        .collect()
+    )
+    return _plausible(parsed["wall"]), parsed["zoned"]
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:

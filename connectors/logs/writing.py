@@ -12,6 +12,7 @@ from ...engine.events import EventBatch
 from .columns import ATTRIBUTE_PREFIX, ID, is_reserved
 from .files import format_of, is_gzipped
 from .formulas import escape
+from .table import check_names
 from .times import ISO_UTC
 
 
@@ -21,6 +22,7 @@ def write_log(batch: EventBatch, path: str | PathLike[str]) -> None:
     kind = format_of(path)
     if kind == "xes":
         raise InputError(f"{path.name}: logs are written as .csv, .tsv, .jsonl or .parquet")
+    check_names(batch.attributes.columns, path.name)
     attributes = [column.fill_nan(None) if column.dtype.is_float() else column for column in batch.attributes]
     try:
         with gzip.open(path, "wb", compresslevel=6) if is_gzipped(path) else path.open("wb") as opened:
