@@ -41,14 +41,16 @@ def row(name: str, kind: str, events: int, ours: float, theirs: float) -> None:
 
 def measure(path: Path, folder: Path, *, check: bool) -> None:
     ours, log = timed(partial(read_log, path))
-    # Naming the variant keeps pm4py on its own parser where r4pm is installed.
-    theirs = timed(partial(pm4py.read_xes, str(path), variant="chunk_regex", show_progress_bar=False))[0]
-    row(path.name, "xes", len(log.batch), ours, theirs)
+    # Naming the variant keeps pm4py on its own default parser where r4pm is installed. That parser decodes each chunk
+    # by itself, and as UTF-8 it stops at a character that spans two (BPIC 2013 has one).
+    read_xes = partial(pm4py.read_xes, str(path), show_progress_bar=False)
+    row(path.name, "xes", len(log.batch), ours, timed(partial(read_xes, variant="chunk_regex", encoding="latin-1"))[0])
     if check:
-        # The default parser reads a boolean spelt True as false, so the content comes from the one built on lxml.
-        peer = read_log(pm4py.read_xes(str(path), variant="iterparse", show_progress_bar=False)).batch
+        # It also reads a boolean spelt True as false, so the content comes from the parser that is built on lxml.
+        theirs, frame = timed(partial(read_xes, variant="iterparse"))
+        peer = read_log(frame).batch
         same = peer.events.equals(log.batch.events) and peer.attributes.equals(log.batch.attributes)
-        print(f"| {path.name} | same events and attributes as pm4py: {same} |")
+        row(path.name, f"xes, iterparse: {'same' if same else 'DIFFERENT'}", len(log.batch), ours, theirs)
     for kind in PANDAS_READERS:
         copy = folder / f"log.{kind}"
         write_log(log.batch, copy)
