@@ -4,22 +4,23 @@ import tomllib
 from collections.abc import Container
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from ..connectors.logs import LogOptions
 from ..engine import InputError, Settings
 
 Group = TypeVar("Group", bound=BaseModel)
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]  # no shell expands a ~ in the file
 
 
 class Config(Settings, LogOptions):
-    out: Path | None = None
+    out: UserPath | None = None
     speed: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    model: Path | None = None
-    save_model: Path | None = None
+    model: UserPath | None = None
+    save_model: UserPath | None = None
 
     def given(self, group: type[BaseModel]) -> dict[str, Any]:
         """The keys of `group` that the user set."""

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.table import Column, Table
 
-from ..replay.formats import count, decimal, duration, interval, percent
+from ..replay.formats import count, counted, decimal, duration, interval, percent
 from ..replay.report import Report
 
 
@@ -11,12 +11,12 @@ def print_summary(report: Report) -> None:
     # Names come from the user's data, so nothing in them may be read as markup.
     console = Console(markup=False, emoji=False, highlight=False)
     log = report.log
-    facts = f"{count(log.events)} events, {count(log.cases)} cases, engine at {count(report.run.events_per_second)}"
-    console.print(f"{log.name}: {facts} events/s\n", soft_wrap=True)
+    size = f"{counted(log.events, 'event')}, {counted(log.cases, 'case')}"
+    console.print(f"{log.name}: {size}, engine at {count(report.run.events_per_second)} events/s\n", soft_wrap=True)
     console.print(_figures(report))
     remarks = [f'Ignored "{attribute}": {reason}' for attribute, reason in log.ignored.items()]
     if report.risk and report.risk.censored:
-        remarks.append(f"{count(report.risk.censored)} risk predictions are censored and left out.")
+        remarks.append(f"Censored and left out: {counted(report.risk.censored, 'risk prediction')}.")
     if remarks := remarks + log.notes + report.gaps:
         console.print("", *remarks, sep="\n", style="dim", soft_wrap=True)
 

@@ -2,12 +2,16 @@
 
 from .metrics import Estimate
 
-MISSING = "–"
+MISSING = "n/a"
 _UNITS = {"d": 86_400, "h": 3600, "min": 60}
 
 
 def count(value: float) -> str:
     return f"{value:,.0f}"
+
+
+def counted(value: int, one: str, several: str = "") -> str:
+    return f"{count(value)} {one if value == 1 else several or one + 's'}"
 
 
 def percent(value: float | None) -> str:

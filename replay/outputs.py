@@ -2,8 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from ..engine import InputError
@@ -23,11 +21,18 @@ def prepare(*paths: Path) -> None:
             raise InputError(f"cannot write {path}: it is a folder")
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+def write_together(contents: dict[Path, bytes]) -> None:
+    """Replace no file until all are complete, so that a failure does not mix two runs."""
+    prepare(*contents)
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}") for path in contents}
     try:
-        yield draft
-        draft.replace(path)
+        for path, content in contents.items():
+            try:
+                drafts[path].write_bytes(content)
+            except OSError as error:
+                raise InputError(f"cannot write {path}: {error.strerror}") from None
+        for path, draft in drafts.items():
+            draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

@@ -17,6 +17,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(
     number=formats.count,
+    counted=formats.counted,
     percent=formats.percent,
     decimal=formats.decimal,
     interval=formats.interval,

@@ -1,5 +1,6 @@
 """What a replay leaves behind."""
 
+import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import polars as pl
 
 from ..connectors.logs import Log
 from ..engine import Engine
-from .outputs import prepare, replacing
+from .outputs import write_together
 from .page import render
 from .report import Report, build_report
 from .scores import Run
@@ -33,9 +34,11 @@ class Replay:
 
     def write(self, folder: str | Path) -> None:
         """Write predictions.parquet, report.json and report.html. A failure leaves an earlier set as it was."""
-        paths = [Path(folder, name) for name in OUTPUTS]
-        prepare(*paths)
-        with replacing(paths[0]) as predictions, replacing(paths[1]) as data, replacing(paths[2]) as page:
-            self.predictions.write_parquet(predictions)
-            data.write_bytes(msgspec.json.format(msgspec.json.encode(self.report)) + b"\n")
-            page.write_text(render("replay.html", report=self.report), encoding="utf-8")
+        parquet = io.BytesIO()
+        self.predictions.write_parquet(parquet)
+        contents = {
+            PREDICTIONS: parquet.getvalue(),
+            REPORT_JSON: msgspec.json.format(msgspec.json.encode(self.report)) + b"\n",
+            REPORT_HTML: render("replay.html", report=self.report).encode(),
+        }
+        write_together({Path(folder, name): content for name, content in contents.items()})

@@ -1,3 +1,4 @@
+import errno
 import json
 import re
 import time
@@ -177,13 +178,15 @@ def test_users_text_stays_text(tmp_path):
     assert r"Risk of &lt;b&gt;$\frac$ &amp; {{ 1 }}" in page
 
 
-def test_an_interrupted_write_leaves_the_earlier_outputs(ward, tmp_path, monkeypatch):
-    def interrupt(*args, **keys):
-        raise KeyboardInterrupt
+def test_a_full_disk_leaves_the_earlier_outputs(ward, tmp_path, monkeypatch):
+    def write_bytes(path, content):
+        path.touch()
+        if "report.html" in path.name:
+            raise OSError(errno.ENOSPC, "No space left on device")
 
     (tmp_path / "report.json").write_text("earlier")
-    monkeypatch.setattr("foretrace.replay.result.render", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+    monkeypatch.setattr("pathlib.Path.write_bytes", write_bytes)
+    with pytest.raises(InputError, match=r"cannot write .*report\.html: No space left"):
         ward.write(tmp_path)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.json": "earlier"}
 
