@@ -21,14 +21,21 @@ app.command()(demo)
 app.command(epilog=REPLAY_EXAMPLES)(replay)
 
 
-# A plain flag, because typer would import pydantic for one with a callback.
 @app.callback(invoke_without_command=True)
-def _foretrace(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
+def _foretrace(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+    # typer's own flag is None when absent, and it imports pydantic to validate that before a command's help.
+    usage: Annotated[bool, typer.Option("--help", "-h", help="Show this message and exit.")] = False,
+) -> None:
     """Predict what happens next in running cases, after every event."""
     if version:
         from importlib import metadata
 
         typer.echo(f"foretrace {metadata.version('foretrace')}")
+        raise typer.Exit
+    if usage:
+        typer.echo(context.get_help())
         raise typer.Exit
 
 
