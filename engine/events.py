@@ -1,12 +1,13 @@
 """Events, one at a time and as columns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
 import msgspec
 import polars as pl
+
+from .errors import InputError
 
 EVENT_SCHEMA = pl.Schema(
     {
@@ -20,8 +21,8 @@ EVENT_SCHEMA = pl.Schema(
 )
 
 
-class Event(msgspec.Struct):
-    """Something that happened to a case."""
+class Event(msgspec.Struct, forbid_unknown_fields=True):
+    """Something that happened to a case. A time without a zone takes the engine's."""
 
     case: str
     activity: str
@@ -34,7 +35,7 @@ class Event(msgspec.Struct):
 
 @dataclass(frozen=True)
 class EventBatch:
-    """Events in stream order, as columns.
+    """Events in stream order, as columns. `read_log` makes one from a file or any data frame.
 
     `events` has the columns of `EVENT_SCHEMA`. `attributes` has the same rows and one column an attribute, of
     numbers, booleans or text, null where an event lacks it. The engine types each text value by itself: "21.5" is a
@@ -43,6 +44,16 @@ class EventBatch:
 
     events: pl.DataFrame
     attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def __post_init__(self) -> None:
+        if dict(self.events.schema) != dict(EVENT_SCHEMA):
+            raise InputError(f"the events need exactly the columns {dict(EVENT_SCHEMA)}: read_log takes any frame")
+        for column in ("case", "activity", "time", "end"):
+            if self.events[column].has_nulls():
+                row = self.events[column].is_null().arg_max()
+                raise InputError(f'row {row} of the batch, column "{column}": the value is missing')
+        if self.attributes.width and self.attributes.height != self.events.height:
+            raise InputError(f"{self.events.height} events, but {self.attributes.height} rows of attributes")
 
     def __len__(self) -> int:
         return self.events.height

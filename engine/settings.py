@@ -57,6 +57,7 @@ class Settings(Options):
     timezone: Zone = "UTC"
     top_k: int = Field(default=3, ge=1, le=16)
     max_open_cases: int = Field(default=1_000_000, ge=1, le=100_000_000)
+    remembered_ids: int = Field(default=1_000_000, ge=1, le=100_000_000)
     risk_model: RiverModel | None = None
     next_model: RiverModel | None = None
 

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from .numbers import NUMBER, with_decimal_points, without_missing
+from ...engine.values import NUMBER
+from .numbers import with_decimal_points, without_missing
 from .options import LogOptions
 from .table import Table, blank
 from .times import Clock, looks_like_time

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from .numbers import NUMBER
+from ...engine.values import NUMBER
 
 
 def escape(text: pl.Series) -> pl.Series:

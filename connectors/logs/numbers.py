@@ -2,14 +2,10 @@
 
 import polars as pl
 
+from ...engine.values import MISSING
 from .options import DecimalMark
 from .table import Table, as_text, blank
 
-NUMBER = r"^[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
-
-# Exact spellings: "Na" is sodium and "None" an answer.
-_MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NAN", "NaT", "null", "Null", "NULL", r"\N"]
-_MISSING += ["inf", "-inf", "Inf", "-Inf", "INF", "-INF", "Infinity", "-Infinity"]
 _SPACES = " \u00a0\u202f'’"
 _GROUPING: dict[DecimalMark, str] = {"point": f"[,{_SPACES}]", "comma": f"[.{_SPACES}]"}
 _SPELLING: dict[DecimalMark, str] = {
@@ -20,7 +16,7 @@ _SPELLING: dict[DecimalMark, str] = {
 
 def without_missing(values: pl.Series) -> pl.Series:
     text = as_text(values)
-    return blank(text, text.is_in(_MISSING))
+    return blank(text, text.is_in(MISSING))
 
 
 def with_decimal_points(columns: list[pl.Series], table: Table, mark: DecimalMark | None) -> list[pl.Series]:

@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from .numbers import NUMBER, without_missing
+from ...engine.values import NUMBER
+from .numbers import without_missing
 from .options import DateOrder, LogOptions
 from .table import Table, blank
 

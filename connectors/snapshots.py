@@ -1,0 +1,24 @@
+"""Snapshots of the engine as files."""
+
+from os import PathLike
+from pathlib import Path
+
+from ..engine import Engine, InputError, snapshot
+from .atomic import replacing
+
+
+def save_engine(engine: Engine, path: str | PathLike[str]) -> None:
+    """Save all that the engine knows. That includes its open cases, so guard the file as you do the events."""
+    with replacing(Path(path)) as file:
+        snapshot.write(engine, file)
+
+
+def load_engine(path: str | PathLike[str]) -> Engine:
+    """An engine that goes on exactly as the saved one would have."""
+    try:
+        with Path(path).open("rb") as file:
+            return snapshot.read(file)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

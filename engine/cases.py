@@ -1,0 +1,177 @@
+"""The open cases, the clock that times them out, and the memory of event ids.
+
+A case has a slot, which is its row in every per-case array. Slots are chained from the longest idle to the latest.
+"""
+
+from typing import NamedTuple
+
+from ..models.compiled import Array, Record, kernel, mix, record
+from . import keys
+from .keys import Index
+
+NONE = -1
+ENDED, TIMED_OUT, EVICTED = range(3)
+REASONS = ("ended", "timeout", "evicted")
+
+# A lone event that is this far ahead, and ten idle timeouts too, is more likely misdated than the new present.
+_SUSPECT_JUMP = 30 * 86_400_000_000
+
+CASE = record(
+    number="i8",
+    heard="i8",  # the clock at its latest event
+    older="i4",
+    newer="i4",  # in a free slot, the next free one
+    at_risk="?",
+)
+
+COUNTERS = (
+    "events",
+    "duplicates",
+    "late_events",
+    "cases_opened",
+    "cases_ended",
+    "cases_timed_out",
+    "cases_evicted",
+    "ids_forgotten",
+    "activities_past_cap",
+    "values_past_cap",
+    "transitions_past_cap",
+)
+
+STREAM = record(
+    **dict.fromkeys(COUNTERS, "i8"),
+    clock="i8",  # the latest event time that is believed
+    suspect_case="i8",
+    suspect_time="i8",
+    open="i8",
+    slots_used="i8",
+    ids="i8",
+    oldest="i4",
+    newest="i4",
+    free="i4",
+)
+
+LIMITS = record(idle_timeout="i8", horizon="i8", max_open_cases="i8", remembered_ids="i8", outcome="?")
+"""From the settings. Durations are in microseconds, and 0 where there is none."""
+
+
+class Cases(NamedTuple):
+    records: Array  # CASE (slots)
+    slots: Index  # by the key of the case's id
+    ids: Index  # a ring of the latest events' ids
+    stream: Array  # STREAM (1)
+    limits: Array  # LIMITS (1)
+
+
+@kernel
+def has_room(cases: Cases, event: Record) -> bool:
+    """Whether the arrays can take this event, or have to grow first."""
+    stream, limits = cases.stream[0], cases.limits[0]
+    if stream.open == len(cases.records) and stream.open < limits.max_open_cases:
+        return False
+    return event.id == keys.NO_KEY or stream.ids != len(cases.ids.keys) or stream.ids == limits.remembered_ids
+
+
+@kernel
+def is_duplicate(cases: Cases, event: Record) -> bool:
+    """Whether this case had an event with this id. If not, the id is remembered."""
+    if event.id == keys.NO_KEY:
+        return False
+    stream, key = cases.stream[0], max(mix(event.case, event.id), 1)
+    if keys.find(cases.ids, key) >= 0:
+        stream.duplicates += 1
+        return True
+    place = stream.ids % len(cases.ids.keys)
+    if cases.ids.keys[place] != keys.NO_KEY:
+        keys.remove(cases.ids, place)
+        stream.ids_forgotten += 1
+    keys.insert(cases.ids, key, place)
+    stream.ids += 1
+    return False
+
+
+@kernel
+def tick(cases: Cases, event: Record) -> None:
+    """Count an event and move the clock to it. A far jump counts only once another case's event confirms it."""
+    stream = cases.stream[0]
+    stream.events += 1
+    time = event.time
+    if stream.events == 1:
+        stream.clock = time
+    elif time - stream.clock <= max(_SUSPECT_JUMP, 10 * cases.limits[0].idle_timeout):
+        stream.suspect_case = keys.NO_KEY
+    elif stream.suspect_case in (keys.NO_KEY, event.case):
+        stream.suspect_case, stream.suspect_time, time = event.case, time, stream.clock
+    else:
+        time = min(time, stream.suspect_time)
+        stream.suspect_case, stream.suspect_time = event.case, event.time
+    stream.late_events += event.time < stream.clock
+    stream.clock = max(stream.clock, time)
+
+
+@kernel
+def overdue(cases: Cases) -> int:
+    """The slot of a case that has been idle for longer than the timeout, or NONE."""
+    stream, timeout = cases.stream[0], cases.limits[0].idle_timeout
+    if timeout and stream.oldest != NONE and stream.clock - cases.records[stream.oldest].heard > timeout:
+        return stream.oldest
+    return NONE
+
+
+@kernel
+def open_case(cases: Cases, key: int) -> int:
+    stream = cases.stream[0]
+    slot = stream.free
+    if slot == NONE:
+        slot = stream.slots_used
+        stream.slots_used += 1
+    else:
+        stream.free = cases.records[slot].newer
+    keys.insert(cases.slots, key, slot)
+    stream.open += 1
+    stream.cases_opened += 1
+    cases.records[slot].number, cases.records[slot].at_risk = stream.cases_opened, cases.limits[0].outcome
+    _append(cases, slot)
+    return slot
+
+
+@kernel
+def touch(cases: Cases, slot: int) -> None:
+    _unlink(cases, slot)
+    _append(cases, slot)
+
+
+@kernel
+def close_case(cases: Cases, slot: int, reason: int) -> None:
+    stream = cases.stream[0]
+    _unlink(cases, slot)
+    keys.remove(cases.slots, slot)
+    cases.records[slot].newer, stream.free = stream.free, slot
+    stream.open -= 1
+    stream.cases_ended += reason == ENDED
+    stream.cases_timed_out += reason == TIMED_OUT
+    stream.cases_evicted += reason == EVICTED
+
+
+@kernel
+def _append(cases: Cases, slot: int) -> None:
+    stream, case = cases.stream[0], cases.records[slot]
+    case.older, case.newer, case.heard = stream.newest, NONE, stream.clock
+    if stream.newest == NONE:
+        stream.oldest = slot
+    else:
+        cases.records[stream.newest].newer = slot
+    stream.newest = slot
+
+
+@kernel
+def _unlink(cases: Cases, slot: int) -> None:
+    stream, case = cases.stream[0], cases.records[slot]
+    if case.older == NONE:
+        stream.oldest = case.newer
+    else:
+        cases.records[case.older].newer = case.newer
+    if case.newer == NONE:
+        stream.newest = case.older
+    else:
+        cases.records[case.newer].older = case.older

@@ -1,0 +1,66 @@
+"""Checks restored arrays before a kernel sees them: kernels trust each stored index, and test no bounds."""
+
+import numpy as np
+
+from ..models import next_activity, quantiles, risk
+from ..models.compiled import Array
+from . import encoder
+from .cases import NONE
+from .keys import NO_KEY
+from .settings import Settings
+from .vocabulary import Vocabulary
+
+
+def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) -> None:
+    """Raises ValueError, with the name of the first field that cannot be right."""
+    stream, is_open = arrays["stream"][0], arrays["case_keys"] != NO_KEY
+    slots, last_code = len(is_open), len(arrays["next_activities"]) - 1
+    prefixes, pending, activities = arrays["prefixes"][is_open], arrays["pending"][is_open], arrays["next_activities"]
+    ids = len(arrays["ids"])
+    ranges = {
+        "slots": (slots, 0, settings.max_open_cases),
+        "slots_used": (stream["slots_used"], 0, slots),
+        "ids": (stream["ids"], 0, 1 << 62 if ids == settings.remembered_ids else ids),
+        "at_risk": (arrays["cases"]["at_risk"].view("u1"), 0, settings.outcome is not None),
+        "position": (prefixes["position"], 1, 1 << 30),
+        "history": (prefixes["history"], 0, last_code),
+        "forecast activity": (pending["next_activity"]["activity"], 1, last_code),
+        "forecast lanes": (pending["next_activity"]["known"], 0, next_activity.LANES - 1),
+        "lanes": (activities["known"], 0, next_activity.LANES - 1),
+        "successor": (activities["successor"], 0, last_code),
+        "commonest": (arrays["next_totals"]["commonest"], 0, max(last_code, 0)),
+        "quantile sample": (arrays["quantiles"]["size"], 0, quantiles.SAMPLE),
+        "transitions": (arrays["shared"]["transitions"], 0, encoder.MAX_TRANSITIONS),
+        "transition pairs": (arrays["shared"]["transition_pairs"], 0, max(last_code, 0)),
+        "risk categories": (arrays["risk"]["categories"], 0, risk.CATEGORY_CELLS),
+        "features": (arrays["cells"].shape[1], 0, risk.FEATURES),
+        "attributes": (arrays["tokens"].shape[1], 0, next_activity.MAX_TOKENS),
+        "vocabulary": (len(vocabulary.activity_names) - 1, 0, max(last_code, 0)),
+    }
+    for name, (values, lowest, highest) in ranges.items():
+        if np.any((values < lowest) | (values > highest)):
+            raise ValueError(f"{name} is out of range")
+    _check_chains(arrays["cases"], is_open, stream)
+
+
+def _check_chains(cases: Array, is_open: Array, stream: np.void) -> None:
+    """Each used slot is in one chain, once: that of the open cases, or that of the free slots."""
+    newer = cases["newer"].tolist()
+    opened, free = _chain(int(stream["oldest"]), newer), _chain(int(stream["free"]), newer)
+    if not (
+        sorted(opened) == np.flatnonzero(is_open).tolist()
+        and sorted(opened + free) == list(range(stream["slots_used"]))
+        and [*cases["older"][opened].tolist(), stream["newest"]] == [NONE, *opened]
+        and stream["open"] == len(opened)
+    ):
+        raise ValueError("the chain of cases is broken")
+
+
+def _chain(slot: int, following: list[int]) -> list[int]:
+    chain: list[int] = []
+    while slot != NONE:
+        if not 0 <= slot < len(following) or len(chain) == len(following):
+            raise ValueError("the chain of cases is broken")
+        chain.append(slot)
+        slot = following[slot]
+    return chain

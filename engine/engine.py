@@ -1,0 +1,118 @@
+"""The engine: events in, predictions out. It is synchronous and does no I/O."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import numba
+import numpy as np
+import polars as pl
+
+from . import step
+from .cases import COUNTERS
+from .errors import InputError
+from .events import Event, EventBatch
+from .packing import EPOCH, MICROSECOND, Packed, Packer
+from .predictions import Prediction, PredictionBatch, closed_frame, one_prediction, prediction_frame
+from .settings import Settings
+from .state import Store
+from .step import Output
+from .vocabulary import Vocabulary
+
+
+class Engine:
+    """Follows running cases, and after each event learns from it and predicts.
+
+    >>> engine = Engine(outcome="ICU admission", cleared_by="Discharge")
+    >>> prediction = engine.process_one({"case": "p17", "activity": "Triage", "time": "2026-03-01T10:00:00Z"})
+    >>> prediction.position, 0 < prediction.risk < 1
+    (1, True)
+
+    Keywords are the fields of `Settings`. Use one engine from one thread at a time.
+    """
+
+    def __init__(self, settings: Settings | None = None, **keys: Any) -> None:
+        self.settings = Settings(**{**dict(settings or ()), **keys}) if keys or settings is None else settings
+        self.vocabulary = Vocabulary(self.settings)
+        self.store = Store(self.settings)
+        self._packer = Packer(self.vocabulary, self.settings.timezone)
+        self._names_fitted = -1
+        self._single = self._output(1, 0)
+        self._run: Any = None
+
+    @property
+    def counters(self) -> dict[str, int]:
+        stream = self.store.stream
+        counters = {name: int(stream[name]) for name in COUNTERS}
+        counters["successors_replaced"] = int(self.store.arrays["next_totals"]["replaced"][0])
+        return counters | {"open_cases": int(stream.open)}
+
+    def process(self, batch: EventBatch) -> PredictionBatch:
+        """Take the events in order. How a stream is cut into batches makes no difference to its predictions."""
+        packed = self._packer.pack_batch(batch)
+        output = self._output(len(batch), self.store.stream.open)
+        opened_before = int(self.store.stream.cases_opened)
+        self._advance(packed, output)
+        frame = prediction_frame(batch.events, output, self.vocabulary.activity_names)
+        return PredictionBatch(frame, self._name_cases(batch.events["case"], output, opened_before))
+
+    def process_one(self, event: Event | Mapping[str, Any]) -> Prediction | None:
+        """Take one event, or its wire form as a mapping. Returns None for a duplicate."""
+        if not isinstance(event, Event):
+            try:
+                event = msgspec.convert(event, Event)
+            except msgspec.ValidationError as error:
+                raise InputError(f"cannot read the event: {error}") from None
+        packed = self._packer.pack_events((event,))
+        if len(self._single.closings) <= self.store.sizes.slots:
+            self._single = self._output(1, 2 * self.store.sizes.slots)
+        output = self._single
+        output.closed[0] = 0
+        self._advance(packed, output)
+        time = event.time if event.time.tzinfo else EPOCH + self._packer.instant(event.time) * MICROSECOND
+        prediction = one_prediction(event.case, event.activity, time, output, self.vocabulary.activity_names)
+        if not prediction.case_number:
+            return None
+        if prediction.position == 1:
+            self.store.case_names[output.predictions.item(0)[2]] = event.case
+        return prediction
+
+    def advance_clock(self, time: datetime) -> pl.DataFrame:
+        """Say that it is now `time`, so that quiet cases close while no events come. Returns those that did."""
+        stream = self.store.stream
+        stream.clock = max(stream.clock, self._packer.instant(time))
+        output = self._output(0, stream.open)
+        step.expire(self.store.state, output)
+        return self._name_cases(pl.Series(dtype=pl.String), output, int(stream.cases_opened))
+
+    def _advance(self, packed: Packed, output: Output) -> None:
+        store = self.store
+        if self._names_fitted != len(self.vocabulary.history):
+            store.fit(self.vocabulary)
+            self._names_fitted = len(self.vocabulary.history)
+            # Calling the compiled function directly saves numba from looking up the types of every array each time.
+            self._run = self._run or step.run.compile(tuple(map(numba.typeof, (store.state, packed, output, 0))))
+        row = 0
+        while (row := self._run(store.state, packed, output, row)) < len(packed.events):
+            store.make_room()
+
+    def _output(self, events: int, open_cases: int) -> Output:
+        top = (events, self.settings.top_k)
+        closings = np.empty(open_cases + events, step.CLOSING)
+        predictions = np.zeros(events, step.PREDICTION)
+        return Output(predictions, np.zeros(top, np.int32), np.zeros(top, np.float32), closings, np.zeros(1, np.int64))
+
+    def _name_cases(self, ids: pl.Series, output: Output, opened_before: int) -> pl.DataFrame:
+        """Kernels know a case only by a key. Name the cases that closed, and keep the ids of new ones that did not."""
+        store, closings = self.store, output.closings[: output.closed[0]]
+        first_rows = np.flatnonzero(output.predictions["position"] == 1)  # of cases opened_before + 1, + 2 and so on
+        new_ids, is_old = ids.gather(first_rows), closings["case_number"] <= opened_before
+        old_ids = pl.Series(store.case_names[closings["slot"][is_old]].tolist(), dtype=pl.String)
+        places = np.where(is_old, len(new_ids) + np.cumsum(is_old) - 1, closings["case_number"] - opened_before - 1)
+        closed = closed_frame(closings, pl.concat([new_ids, old_ids]).gather(places))
+
+        still_open = np.ones(len(first_rows), bool)
+        still_open[places[~is_old]] = False
+        store.case_names[output.predictions["slot"][first_rows[still_open]]] = new_ids.filter(still_open).to_list()
+        return closed

@@ -1,0 +1,192 @@
+"""Turns events into the records that kernels read."""
+
+import struct
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from ..models.compiled import Array, allocating_entry, entry, record
+from .errors import InputError
+from .events import Event, EventBatch
+from .keys import NO_KEY, factorize, key_of, keys_of
+from .values import typed
+from .vocabulary import ENDS, Attribute, Vocabulary
+
+EVENT = record(
+    case="i8",  # this and the next two are keys
+    resource="i8",
+    id="i8",
+    time="i8",  # microseconds since 1970
+    first_value="i8",
+    stop_value="i8",
+    local_hour="i8",  # hours since 1970 on the local clock
+    activity="i2",  # this and the next two are a `vocabulary.Activity`
+    feature="i2",
+    roles="i4",
+)
+VALUE = record(value="f8", attribute="i2", signal="i2", feature="i4")
+"""A number or a category's key, and its `vocabulary.Attribute`."""
+
+_EVENT_BYTES, _VALUE_BYTES = struct.Struct("=7qhhi"), struct.Struct("=dhhi")
+_CATEGORY_BITS = (1 << 52) - 1  # so that a float64 holds the key exactly
+EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_HOUR = 3_600_000_000
+_QUARTER = _HOUR // 4  # zones change their offsets on a quarter of an hour
+
+
+class Packed(NamedTuple):
+    events: Array  # EVENT
+    values: Array  # VALUE
+
+
+class _Column(NamedTuple):
+    name: str
+    numeric: bool
+    values: Array  # float64, NaN where absent
+
+
+class Packer:
+    """Packs events and admits their new names to the vocabulary, the same whether they come as objects or columns."""
+
+    def __init__(self, vocabulary: Vocabulary, timezone: str) -> None:
+        self._vocabulary = vocabulary
+        self._zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
+
+    def instant(self, time: datetime) -> int:
+        return ((time if time.tzinfo else time.replace(tzinfo=self._zone)) - EPOCH) // MICROSECOND
+
+    def pack_events(self, events: Sequence[Event]) -> Packed:
+        heads, values = bytearray(), bytearray()
+        for event in events:
+            if not (event.case and event.activity):
+                raise InputError("an event needs a case and an activity that are not empty")
+            code, feature, roles = self._vocabulary.activity(event.activity)
+            first, time = len(values) // VALUE.itemsize, self.instant(event.time)
+            if event.attributes:
+                self._pack_attributes(event, values)
+            heads += _EVENT_BYTES.pack(
+                key_of(event.case.encode()),
+                key_of(event.resource.encode()) if event.resource else NO_KEY,
+                key_of(event.id.encode()) if event.id else NO_KEY,
+                time,
+                first,
+                len(values) // VALUE.itemsize,
+                self._local_hour(time // _QUARTER),
+                code,
+                feature,
+                roles | ENDS * event.end,
+            )
+        return Packed(np.frombuffer(heads, EVENT), np.frombuffer(values, VALUE))
+
+    def _pack_attributes(self, event: Event, values: bytearray) -> None:
+        for name, raw in sorted(event.attributes.items()):
+            value = typed(raw)
+            if isinstance(value, str):
+                values += _VALUE_BYTES.pack(_category(value), *self._vocabulary.attribute(name, False))
+            elif value is not None:
+                values += _VALUE_BYTES.pack(value, *self._vocabulary.attribute(name, True))
+
+    def pack_batch(self, batch: EventBatch) -> Packed:
+        frame = batch.events
+        cases, activities = keys_of(frame["case"]), keys_of(frame["activity"])
+        if not (cases.all() and activities.all()):
+            row = np.flatnonzero((cases == NO_KEY) | (activities == NO_KEY))[0]
+            raise InputError(f"row {row} of the batch: an event needs a case and an activity that are not empty")
+        numbers, first_rows = factorize(activities)
+        names: list[str] = frame["activity"].gather(first_rows).to_list()
+        columns = [part for column in batch.attributes for part in _typed_columns(column)]
+        attributes = self._admit(names, first_rows, columns)
+
+        times = frame["time"].to_physical().to_numpy(writable=True)
+        hours = times // _HOUR
+        if self._zone is not UTC:
+            quarters, quarter_of = np.unique(times // _QUARTER, return_inverse=True)
+            hours = np.array([self._local_hour(quarter) for quarter in quarters.tolist()], np.int64)[quarter_of]
+        known = np.array([self._vocabulary.activity(name) for name in names], np.int64).reshape(-1, 3)
+        events = np.empty(len(batch), EVENT)
+        keys = (cases, keys_of(frame["resource"]), keys_of(frame["id"]))
+        _fill_events(events, keys, times, hours, known, numbers, frame["end"].to_numpy(writable=True))
+        table = np.array([column.values for column in columns], np.float64).reshape(len(columns), len(batch))
+        return Packed(events, _gather_values(events, table, np.array(attributes, np.int64).reshape(-1, 3)))
+
+    def _admit(self, activities: list[str], first_rows: Array, columns: list[_Column]) -> list[Attribute]:
+        """Show new names to the vocabulary in the order in which `pack_events` would."""
+        vocabulary = self._vocabulary
+        newcomers: list[tuple[int, int, str, bool | None]] = [
+            (row, 0, name, None) for row, name in zip(first_rows.tolist(), activities, strict=True)
+        ]
+        for name, numeric, values in columns:
+            if (name, numeric) not in vocabulary.attributes:
+                newcomers.append((int(np.isnan(values).argmin()), 1, name, numeric))
+        for _, _, name, numeric in sorted(newcomers):
+            vocabulary.admit(name, numeric)
+        return [vocabulary.attribute(column.name, column.numeric) for column in columns]
+
+    def _local_hour(self, quarter: int) -> int:
+        time = quarter * _QUARTER
+        if self._zone is not UTC:
+            nearest = min(max(time // 1_000_000, -(1 << 35)), 1 << 37)  # that is still a datetime in every zone
+            time += (
+                (EPOCH + timedelta(seconds=nearest)).astimezone(self._zone).utcoffset() or timedelta()
+            ) // MICROSECOND
+        return time // _HOUR
+
+
+def _category(name: str) -> float:
+    return key_of(name.encode()) & _CATEGORY_BITS
+
+
+def _typed_columns(column: pl.Series) -> list[_Column]:
+    """A column's numbers and its categories, where it has any."""
+    if column.null_count() == len(column):
+        return []
+    if column.dtype.is_numeric():
+        numbers = column.cast(pl.Float64).to_numpy()
+        finite = np.isfinite(numbers)
+        return [_Column(column.name, True, np.where(finite, numbers, np.nan))] if finite.any() else []
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise InputError(f'attribute "{column.name}" is of type {column.dtype}: give numbers, booleans or text')
+    if column.dtype == pl.Boolean:
+        numbers, distinct = column.cast(pl.Int8).fill_null(2).to_numpy(), ["false", "true", None]
+    else:
+        text = column.cast(pl.String)
+        numbers, first_rows = factorize(keys_of(text))
+        distinct = [typed(value) for value in text.gather(first_rows).to_list()]
+    signals = np.array([value if isinstance(value, float) else np.nan for value in distinct])
+    keys = keys_of(pl.Series([value if isinstance(value, str) else None for value in distinct], dtype=pl.String))
+    categories = np.where(keys != NO_KEY, keys & _CATEGORY_BITS, np.nan)
+    parts = ((True, signals), (False, categories))
+    return [_Column(column.name, numeric, each[numbers]) for numeric, each in parts if not np.isnan(each).all()]
+
+
+@entry
+def _fill_events(
+    events: Array, keys: tuple[Array, ...], times: Array, hours: Array, known: Array, numbers: Array, ends: Array
+) -> None:
+    for row in range(len(events)):
+        event, activity = events[row], known[numbers[row]]
+        event.case, event.resource, event.id = keys[0][row], keys[1][row], keys[2][row]
+        event.time, event.local_hour = times[row], hours[row]
+        event.activity, event.feature, event.roles = activity[0], activity[1], activity[2] | ENDS * ends[row]
+
+
+@allocating_entry
+def _gather_values(events: Array, table: Array, attributes: Array) -> Array:
+    """The values that are present in `table` (columns, events), event by event."""
+    present = 0
+    for value in table.ravel():
+        present += not np.isnan(value)
+    values, count = np.empty(present + 1, VALUE), 0
+    for row in range(len(events)):
+        events[row].first_value = count
+        for column in range(len(table)):
+            value = values[count]  # written whether or not it is present, which is quicker than a branch
+            value.value, value.attribute = table[column, row], attributes[column, 0]
+            value.signal, value.feature = attributes[column, 1], attributes[column, 2]
+            count += not np.isnan(table[column, row])
+        events[row].stop_value = count
+    return values[:count]

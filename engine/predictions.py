@@ -1,0 +1,104 @@
+"""Predictions, one at a time and as columns."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ..models.compiled import Array
+from .cases import REASONS
+from .events import EVENT_SCHEMA
+from .step import Output
+from .vocabulary import OTHER_NAME, Vocabulary
+
+
+class Prediction(msgspec.Struct):
+    """What the engine expects after one event. A field is None while nothing has been learnt for it."""
+
+    case: str
+    position: int
+    activity: str
+    time: datetime
+    next_activity: str | None
+    next_probability: float | None
+    end_probability: float
+    risk: float | None
+    next_in_seconds: float | None
+    remaining_seconds: float | None
+    surprise: float | None
+    case_number: int
+    top_activities: list[str]
+    top_probabilities: list[float]
+    activity_probability: float | None
+
+
+@dataclass(frozen=True)
+class PredictionBatch:
+    """What a batch of events led to.
+
+    `frame` has the fields of `Prediction`, and a row for each event that was not a duplicate. `closed` has a row for
+    each case that closed: `case_number`, `case`, `reason` (ended, timeout or evicted), the `time` of its last event,
+    and `closed_at`.
+    """
+
+    frame: pl.DataFrame
+    closed: pl.DataFrame
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+
+def one_prediction(case: str, activity: str, time: datetime, output: Output, vocabulary: Vocabulary) -> Prediction:
+    number, position, _, expected, end, risk, wait, remaining, surprise = output.predictions.item(0)
+    top = [vocabulary.name_of(code) for code in output.top_activities.tolist()[0] if code]
+    chances = output.top_probabilities.tolist()[0][: len(top)]
+    return Prediction(
+        case,
+        position,
+        activity,
+        time,
+        top[0] if top else None,
+        chances[0] if top else None,
+        end,
+        risk if risk == risk else None,  # NaN differs from itself
+        wait if wait == wait else None,
+        remaining if remaining == remaining else None,
+        surprise if surprise == surprise else None,
+        number,
+        top,
+        chances,
+        expected if expected == expected else None,
+    )
+
+
+def prediction_frame(events: pl.DataFrame, output: Output, names: list[str | None]) -> pl.DataFrame:
+    records, codes, chances = output.predictions, output.top_activities, output.top_probabilities
+    labels = pl.Series([*names, OTHER_NAME], dtype=pl.String)
+    top = labels.gather(np.minimum(codes.ravel(), len(names))).reshape(codes.shape)
+    places = pl.Series(sum((codes[:, place] != 0).view(np.uint8) for place in range(codes.shape[1])))
+    columns = {name: pl.Series(records[name], nan_to_null=True) for name in records.dtype.names or ()}
+    columns |= {name: events[name] for name in ("case", "activity", "time")}
+    columns["next_activity"] = top.arr.first()
+    columns["next_probability"] = pl.Series(np.where(codes[:, 0] != 0, chances[:, 0], np.nan), nan_to_null=True)
+    columns["top_activities"] = _first(top, places)
+    columns["top_probabilities"] = _first(pl.Series(chances), places)
+    frame = pl.DataFrame({name: columns[name] for name in Prediction.__struct_fields__})
+    return frame if records["case_number"].all() else frame.filter(pl.col("case_number") != 0)
+
+
+def _first(rows: pl.Series, places: pl.Series) -> pl.Series:
+    return rows.arr.to_list().list.head(pl.lit(places))
+
+
+def closed_frame(closings: Array, cases: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "case_number": closings["case_number"],
+            "case": cases,
+            "reason": pl.Series(REASONS).gather(closings["reason"]),
+            "time": pl.Series(closings["time"]).cast(EVENT_SCHEMA["time"]),
+            "closed_at": pl.Series(closings["closed_at"]).cast(EVENT_SCHEMA["time"]),
+        }
+    )

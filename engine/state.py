@@ -1,0 +1,169 @@
+"""All that the kernels remember, as named arrays that grow with the stream up to their caps."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models import next_activity, quantiles, risk, timing
+from ..models.compiled import Array, record
+from ..models.lanes import WIDTH
+from . import cases, contexts, encoder
+from .keys import Index, index_of
+from .packing import MICROSECOND
+from .settings import Settings
+from .vocabulary import MAX_ACTIVITIES, OTHER, Vocabulary
+
+_GROWTH = 1.125  # arrays grow in place, so small steps are cheap and leave little unused
+_FIRST_SLOTS = 64
+
+PENDING = record(
+    next_activity=next_activity.FORECAST,
+    timing_cells=("u2", timing.CONTEXTS),
+    timing=timing.PENDING,
+    risk=risk.PENDING,
+)
+"""A case's predictions that wait for their labels."""
+
+SCRATCH = record(next_activity=next_activity.SCRATCH, risk=risk.SCRATCH)
+
+
+class State(NamedTuple):
+    cases: cases.Cases
+    encoder: encoder.Encoder
+    next_activity: next_activity.NextActivity
+    timing: Array  # TIMING (1)
+    risk: Array  # RISK (1)
+    pending: Array  # PENDING (slots)
+    risk_samples: Array  # uint16 (slots, KEPT_PREFIXES, features)
+    priors: Array  # CONTEXT_PRIOR (contexts)
+    scratch: Array  # SCRATCH (1)
+
+
+class Sizes(NamedTuple):
+    slots: int = 0
+    ids: int = 0
+    activities: int = 0
+    attributes: int = 0
+    signals: int = 0
+    features: int = 0
+
+
+def layout(sizes: Sizes, settings: Settings) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    """The shape and type of each array."""
+    slots, sampled_features = sizes.slots, sizes.features if settings.outcome else 0
+    arrays = {
+        "stream": (1, cases.STREAM),
+        "case_keys": (slots, "i8"),
+        "cases": (slots, cases.CASE),
+        "ids": (sizes.ids, "i8"),
+        "prefixes": (slots, encoder.PREFIX),
+        "counts": (slots, sizes.activities, "u2"),
+        "signals": (slots, sizes.signals, encoder.SIGNAL),
+        "tokens": (slots, sizes.attributes, "u4"),
+        "cells": (slots, sizes.features, "u2"),
+        "quantiles": (sizes.signals, 2, quantiles.QUANTILES),
+        "shared": (1, encoder.SHARED),
+        "transition_keys": (encoder.MAX_TRANSITIONS, "i8"),
+        "next_weights": (next_activity.WEIGHT_ROWS * 2 * WIDTH, "f4"),
+        "next_counts": (next_activity.COUNT_ROWS * WIDTH, "f4"),
+        "next_activities": (sizes.activities, next_activity.ACTIVITY),
+        "next_totals": (1, next_activity.TOTALS),
+        "timing": (1, timing.TIMING),
+        "risk": (1, risk.RISK),
+        "pending": (slots, PENDING),
+        "risk_samples": (slots, risk.KEPT_PREFIXES, sampled_features, "u2"),
+    }
+    return {name: (spec[:-1], np.dtype(spec[-1])) for name, spec in arrays.items()}
+
+
+class Store:
+    """Owns the arrays. `state` is the kernels' view of them, and is valid until the store next grows."""
+
+    def __init__(self, settings: Settings, sizes: Sizes | None = None, arrays: dict[str, Array] | None = None) -> None:
+        self._settings = settings
+        self.sizes = sizes or Sizes()
+        self.arrays = {name: _zeros(*spec) for name, spec in layout(self.sizes, settings).items()}
+        self.stream = self.arrays["stream"].view(np.recarray)[0]
+        self.stream.oldest = self.stream.newest = self.stream.free = cases.NONE
+        for name, array in (arrays or {}).items():
+            self.arrays[name][...] = array
+        self.case_names = np.empty(self.sizes.slots, object)
+        self._indexes: dict[str, Index] = {}
+        self.limits = np.array([_limits(settings)], cases.LIMITS)
+        self._scratch = np.zeros(1, SCRATCH)
+        self.state = self._view()
+
+    def fit(self, vocabulary: Vocabulary) -> None:
+        """Make room for every name in the vocabulary."""
+        activities = len(vocabulary.activity_names)
+        needed = {
+            "activities": MAX_ACTIVITIES if activities >= OTHER else activities,
+            "attributes": len(vocabulary.attributes),
+            "signals": vocabulary.signals,
+            "features": vocabulary.features,
+        }
+        # A wider array has to be copied, so the vocabulary gets some room to spare.
+        short = {name: size + size // 16 for name, size in needed.items() if size > getattr(self.sizes, name)}
+        if short:
+            self._resize(self.sizes._replace(**short))
+
+    def make_room(self) -> None:
+        """Grow whichever of the slots and the ring of ids is full."""
+        slots, ids, settings = self.sizes.slots, self.sizes.ids, self._settings
+        if self.stream.open == slots:
+            slots = min(max(int(slots * _GROWTH), slots + _FIRST_SLOTS, min(2 * slots, 4096)), settings.max_open_cases)
+        if self.stream.ids == ids:
+            ids = min(2 * ids + _FIRST_SLOTS, settings.remembered_ids)
+        self._resize(self.sizes._replace(slots=slots, ids=ids))
+
+    def _resize(self, sizes: Sizes) -> None:
+        for name, (shape, kind) in layout(sizes, self._settings).items():
+            array = self.arrays[name]
+            if array.shape[1:] != shape[1:]:
+                self.arrays[name] = np.zeros(shape, kind)
+                self.arrays[name][tuple(map(slice, array.shape))] = array
+            elif array.shape != shape:
+                array.resize(shape, refcheck=False)  # in place: a copy would need twice the memory
+        self.case_names.resize(sizes.slots, refcheck=False)
+        self.sizes = sizes
+        self.state = self._view()
+
+    def _index(self, name: str) -> Index:
+        keys, index = self.arrays[name], self._indexes.get(name)
+        if index is None or 2 * len(keys) >= len(index.buckets):
+            index = self._indexes[name] = index_of(keys)
+        return index
+
+    def _view(self) -> State:
+        def take(*names: str) -> list[Array]:
+            return [self.arrays[name] for name in names]
+
+        index = self._index
+        return State(
+            cases.Cases(self.arrays["cases"], index("case_keys"), index("ids"), self.arrays["stream"], self.limits),
+            encoder.Encoder._make(
+                [
+                    *take("prefixes", "counts", "signals", "tokens", "cells", "quantiles", "shared"),
+                    index("transition_keys"),
+                ]
+            ),
+            next_activity.NextActivity(*take("next_weights", "next_counts", "next_activities", "next_totals")),
+            *take("timing", "risk", "pending", "risk_samples"),
+            priors=contexts.PRIORS,
+            scratch=self._scratch,
+        )
+
+
+def _zeros(shape: tuple[int, ...], kind: np.dtype) -> Array:
+    """Tables of floats start on a cache line, so that each of their rows takes one fetch."""
+    if kind != np.float32:
+        return np.zeros(shape, kind)
+    padded = np.zeros(shape[0] + 16, kind)
+    start = -padded.ctypes.data % 64 // 4
+    return padded[start : start + shape[0]]
+
+
+def _limits(settings: Settings) -> tuple[int, ...]:
+    durations = ((span or timedelta()) // MICROSECOND for span in (settings.idle_timeout, settings.horizon))
+    return (*durations, settings.max_open_cases, settings.remembered_ids, settings.outcome is not None)

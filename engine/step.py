@@ -1,0 +1,188 @@
+"""The path of one event: find its case, learn from what it reveals, update the prefix, predict."""
+
+import math
+from typing import NamedTuple
+
+from ..models import next_activity, risk, timing
+from ..models.compiled import Array, Record, entry, kernel, record, routine
+from . import cases, contexts, encoder, keys
+from .cases import ENDED, EVICTED, NONE, TIMED_OUT
+from .packing import Packed
+from .state import State
+from .vocabulary import CLEARS, ENDS, OUTCOME
+
+PREDICTION = record(
+    case_number="i8",  # 0 for a duplicate, which has no prediction
+    position="i4",
+    slot="i4",
+    activity_probability="f4",
+    end_probability="f4",
+    risk="f4",
+    next_in_seconds="f4",
+    remaining_seconds="f4",
+    surprise="f4",
+)
+
+CLOSING = record(case_number="i8", time="i8", closed_at="i8", slot="i4", reason="i4")
+
+_ALWAYS = 1 << 62
+
+
+class Output(NamedTuple):
+    predictions: Array  # PREDICTION (events)
+    top_activities: Array  # int32 (events, top_k)
+    top_probabilities: Array  # float32 (events, top_k)
+    closings: Array  # CLOSING (open cases + events)
+    closed: Array  # int64 (1): how many of `closings` are filled
+
+
+@entry
+def run(state: State, packed: Packed, output: Output, start: int) -> int:
+    """Process the events from row `start` on. Returns the row at which the state has to grow, or the end."""
+    for row in range(start, len(packed.events)):
+        event = packed.events[row]
+        if not cases.has_room(state.cases, event):
+            return row
+        if cases.is_duplicate(state.cases, event):
+            output.predictions[row].case_number = 0
+            continue
+        cases.tick(state.cases, event)
+        _step(state, event, packed.values, output, row)
+    return len(packed.events)
+
+
+@entry
+def expire(state: State, output: Output) -> None:
+    """Close the cases that have been idle for too long by the clock."""
+    while (slot := cases.overdue(state.cases)) != NONE:
+        close(state, slot, TIMED_OUT, output)
+
+
+@kernel
+def _step(state: State, event: Record, values: Array, output: Output, row: int) -> None:
+    prediction = output.predictions[row]
+    prediction.activity_probability = prediction.surprise = math.nan
+    slot = _find_case(state, event, output)
+    if slot == NONE:
+        slot = cases.open_case(state.cases, event.case)
+        encoder.begin(state.encoder, slot, event)
+    else:
+        cases.touch(state.cases, slot)
+        prediction.activity_probability = _learn_next(state, slot, event.activity)
+        prefix, cells = state.encoder.prefixes[slot], state.pending[slot].timing_cells
+        timing.learn(state.timing[0], timing.NEXT, cells, encoder.seconds(prefix.time, event.time), 1.0)
+    _settle_risk(state, slot, event.roles, event.time)
+
+    encoder.extend(state.encoder, slot, event, values, state.cases.stream[0])
+    contexts.cross(state.encoder.prefixes[slot])
+
+    _predict(state, slot, prediction)
+    forecast = state.pending[slot].next_activity
+    next_activity.rank(state.next_activity, forecast, output.top_activities[row], output.top_probabilities[row])
+    if event.roles & ENDS:
+        close(state, slot, ENDED, output)
+
+
+@kernel
+def _find_case(state: State, event: Record, output: Output) -> int:
+    """The slot of the event's case, or NONE and room for it. Cases that are overdue close first."""
+    stream, limits = state.cases.stream[0], state.cases.limits[0]
+    while True:
+        slot = keys.find(state.cases.slots, event.case)
+        leaving, reason = cases.overdue(state.cases), TIMED_OUT
+        if leaving == NONE and slot != NONE and limits.idle_timeout:
+            # The clock does not follow a far jump at once, but the case's own wait is plain to see.
+            heard = max(state.cases.records[slot].heard, state.encoder.prefixes[slot].time)
+            leaving = slot if event.time - heard > limits.idle_timeout else NONE
+        elif leaving == NONE and slot == NONE and stream.open == limits.max_open_cases:
+            leaving, reason = stream.oldest, EVICTED
+        if leaving == NONE:
+            return slot
+        close(state, leaving, reason, output)
+
+
+@kernel
+def _predict(state: State, slot: int, prediction: Record) -> None:
+    case, prefix, pending = state.cases.records[slot], state.encoder.prefixes[slot], state.pending[slot]
+    prediction.case_number, prediction.position, prediction.slot = case.number, prefix.position, slot
+
+    model, scratch = state.next_activity, state.scratch[0]
+    features = next_activity.Features(prefix.contexts, state.priors, state.encoder.tokens[slot])
+    next_activity.predict(model, features, prefix.history[0], pending.next_activity, scratch.next_activity)
+    prediction.end_probability = next_activity.end_probability(model, pending.next_activity)
+
+    contexts.timing_cells(prefix, pending.timing_cells)
+    prediction.next_in_seconds = timing.predict(state.timing[0], timing.NEXT, pending.timing_cells)
+    prediction.remaining_seconds = timing.predict(state.timing[0], timing.REMAINING, pending.timing_cells)
+    elapsed = encoder.seconds(prefix.started, prefix.time)
+    timing.remember(pending.timing, pending.timing_cells, prefix.position, elapsed, case.number)
+
+    prediction.risk = math.nan
+    if case.at_risk:
+        cells = state.encoder.cells[slot]
+        contexts.risk_cells(prefix, cells)
+        score = risk.score(state.risk[0], cells)
+        prediction.risk = risk.probability(state.risk[0], score)
+        risk.remember(
+            state.risk[0],
+            risk.Sample(state.pending[slot].risk, state.risk_samples[slot]),
+            cells,
+            score,
+            prefix.time,
+            -case.number,
+        )
+
+
+@routine
+def close(state: State, slot: int, reason: int, output: Output) -> None:
+    """End a case and learn from that, or evict it, which teaches only what was already certain."""
+    case, prefix, pending = state.cases.records[slot], state.encoder.prefixes[slot], state.pending[slot]
+    clock = state.cases.stream[0].clock
+    if reason == EVICTED:
+        next_activity.withdraw(state.next_activity, pending.next_activity)
+        _settle_risk(state, slot, 0, clock)
+        _leave_risk(state, slot)
+    else:
+        _learn_next(state, slot, next_activity.END)
+        timing.settle(state.timing[0], pending.timing, prefix.position, encoder.seconds(prefix.started, prefix.time))
+        _settle_risk(state, slot, CLEARS, clock)
+    closing = output.closings[output.closed[0]]
+    closing.case_number, closing.slot, closing.reason, closing.time = case.number, slot, reason, prefix.time
+    closing.closed_at = prefix.time if reason == ENDED else max(clock, prefix.time)
+    if reason == TIMED_OUT:
+        closing.closed_at = max(case.heard, prefix.time) + state.cases.limits[0].idle_timeout
+    output.closed[0] += 1
+    cases.close_case(state.cases, slot, reason)
+
+
+@routine
+def _learn_next(state: State, slot: int, label: int) -> float:
+    forecast, scratch = state.pending[slot].next_activity, state.scratch[0].next_activity
+    features = next_activity.Features(state.encoder.prefixes[slot].contexts, state.priors, state.encoder.tokens[slot])
+    return next_activity.learn(state.next_activity, features, forecast, label, scratch)
+
+
+@routine
+def _settle_risk(state: State, slot: int, roles: int, time: int) -> None:
+    """Learn the labels that are certain at `time`, given an event with these roles."""
+    if not state.cases.records[slot].at_risk:
+        return
+    model, sample, horizon = (
+        state.risk[0],
+        risk.Sample(state.pending[slot].risk, state.risk_samples[slot]),
+        state.cases.limits[0].horizon,
+    )
+    settled = roles & (OUTCOME | CLEARS)
+    for outcome in (False, True):  # first the prefixes whose horizon has passed without the outcome
+        if settled if outcome else horizon:
+            until = _ALWAYS if outcome else time - horizon
+            risk.settle(model, sample, until, outcome and roles & OUTCOME != 0, state.scratch[0].risk)
+    if settled:
+        _leave_risk(state, slot)
+
+
+@kernel
+def _leave_risk(state: State, slot: int) -> None:
+    if state.cases.records[slot].at_risk:
+        state.cases.records[slot].at_risk = False
+        risk.release(state.risk[0], risk.Sample(state.pending[slot].risk, state.risk_samples[slot]))
