@@ -9,11 +9,15 @@ import numba
 import numpy as np
 import polars as pl
 
+from ..models.compiled import Array
 from . import step
 from .cases import COUNTERS
 from .errors import InputError
 from .events import Event, EventBatch
+from .features import named_features
+from .keys import key_of, place_of
 from .packing import EPOCH, MICROSECOND, Packed, Packer
+from .plugins import Observation, plugins_for
 from .predictions import Prediction, PredictionBatch, closed_frame, one_prediction, prediction_frame
 from .settings import Settings
 from .state import Store
@@ -36,6 +40,7 @@ class Engine:
         self.settings = Settings(**{**dict(settings or ()), **keys}) if keys or settings is None else settings
         self.vocabulary = Vocabulary(self.settings)
         self.store = Store(self.settings)
+        self.plugins = plugins_for(self.settings, int(self.store.limits["horizon"][0]))
         self._packer = Packer(self.vocabulary, self.settings.timezone)
         self._names_fitted = -1
         self._single = self._output(1, 0)
@@ -71,7 +76,7 @@ class Engine:
         output.closed[0] = 0
         self._advance(packed, output)
         time = event.time if event.time.tzinfo else EPOCH + self._packer.instant(event.time) * MICROSECOND
-        prediction = one_prediction(event.case, event.activity, time, output, self.vocabulary.activity_names)
+        prediction = one_prediction(event.case, event.activity, time, output, self.vocabulary)
         if not prediction.case_number:
             return None
         if prediction.position == 1:
@@ -84,9 +89,40 @@ class Engine:
         stream.clock = max(stream.clock, self._packer.instant(time))
         output = self._output(0, stream.open)
         step.expire(self.store.state, output)
+        self._close_in_plugins(output.closings[: output.closed[0]])
         return self._name_cases(pl.Series(dtype=pl.String), output, int(stream.cases_opened))
 
+    def features(self, case: str) -> dict[str, float]:
+        """The encoding of an open case's prefix, by name. Raises KeyError if the case is not open."""
+        slot = place_of(self.store.state.cases.slots, key_of(case.encode()))
+        if slot < 0:
+            raise KeyError("no such case is open")
+        return named_features(self.store, self.vocabulary, slot)
+
     def _advance(self, packed: Packed, output: Output) -> None:
+        if not self.plugins:
+            return self._run_kernels(packed, output)
+        for row, event in enumerate(packed.events):
+            one = slice(row, row + 1)
+            part = Output(*(column[one] for column in output[:3]), output.closings, output.closed)
+            closed_before = int(output.closed[0])
+            self._run_kernels(Packed(packed.events[one], packed.values), part)
+            number, slot = part.predictions[["case_number", "slot"]].item(0)
+            if number:
+                closings = output.closings[closed_before : output.closed[0]]
+                self._close_in_plugins(closings[closings["case_number"] != number])
+                features = named_features(self.store, self.vocabulary, slot)
+                seen = Observation(number, int(event["activity"]), int(event["roles"]), int(event["time"]), features)
+                for plugin in self.plugins.values():
+                    plugin.observe(seen, part)
+                self._close_in_plugins(closings[closings["case_number"] == number])
+
+    def _close_in_plugins(self, closings: Array) -> None:
+        for plugin in self.plugins.values():
+            for closing in closings[["case_number", "reason", "closed_at"]].tolist():
+                plugin.close(*closing)
+
+    def _run_kernels(self, packed: Packed, output: Output) -> None:
         store = self.store
         if self._names_fitted != len(self.vocabulary.history):
             store.fit(self.vocabulary)

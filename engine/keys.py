@@ -66,6 +66,11 @@ def find(index: Index, key: int) -> int:
     return index.buckets[_bucket(index, key)] - 1
 
 
+@entry
+def place_of(index: Index, key: int) -> int:
+    return find(index, key)
+
+
 @kernel
 def insert(index: Index, key: int, place: int) -> None:
     index.buckets[_bucket(index, key)] = place + 1
