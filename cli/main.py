@@ -1,5 +1,7 @@
 """The `foretrace` command. Commands import what is heavy only when they run, so that help comes at once."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -40,5 +42,8 @@ def _foretrace(
 
 
 def main() -> None:
+    # numba and matplotlib leave so many lasting objects that collecting among them, most of all at exit, costs 0.5 s.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with reporting_errors():
         app(prog_name="foretrace")

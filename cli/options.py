@@ -41,6 +41,7 @@ TASK_OPTIONS = {
     "anchor": option(str, "ACTIVITY", "Use the time since this activity, such as admission, as a feature."),
     "top_k": option(int, "N", "How many next activities to give. Default: 3."),
     "max_open_cases": option(int, "N", "Evict cases beyond this many. Default: 1000000."),
+    "remembered_ids": option(int, "N", "How many event ids to remember for finding duplicates. Default: 1000000."),
     "risk_model": option(str, "CLASS", "A river classifier for risk, such as tree.HoeffdingTreeClassifier."),
     "next_model": option(str, "CLASS", "A river classifier for the next activity."),
 }

@@ -1,9 +1,10 @@
 """Output files: checked before the work, and put in place only when whole."""
 
-import os
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
+from ..connectors.atomic import replacing
 from ..engine import InputError
 
 
@@ -24,15 +25,8 @@ def prepare(*paths: Path) -> None:
 def write_together(contents: dict[Path, bytes]) -> None:
     """Replace no file until all are complete, so that a failure does not mix two runs."""
     prepare(*contents)
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}") for path in contents}
-    try:
+    with ExitStack() as drafts:
         for path, content in contents.items():
-            try:
-                drafts[path].write_bytes(content)
-            except OSError as error:
-                raise InputError(f"cannot write {path}: {error.strerror}") from None
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+            file = drafts.enter_context(replacing(path))
+            file.write(content)
+            file.flush()

@@ -1,6 +1,7 @@
 """What a replay leaves behind."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,11 +35,14 @@ class Replay:
 
     def write(self, folder: str | Path) -> None:
         """Write predictions.parquet, report.json and report.html. A failure leaves an earlier set as it was."""
-        parquet = io.BytesIO()
-        self.predictions.write_parquet(parquet)
+        report, parquet = self.report, io.BytesIO()
+        with ThreadPoolExecutor(max_workers=1) as pool:  # drawing keeps only one core busy
+            encoding = pool.submit(self.predictions.write_parquet, parquet)
+            page = render("replay.html", report=report)
+            encoding.result()
         contents = {
             PREDICTIONS: parquet.getvalue(),
-            REPORT_JSON: msgspec.json.format(msgspec.json.encode(self.report)) + b"\n",
-            REPORT_HTML: render("replay.html", report=self.report).encode(),
+            REPORT_JSON: msgspec.json.format(msgspec.json.encode(report)) + b"\n",
+            REPORT_HTML: page.encode(),
         }
         write_together({Path(folder, name): content for name, content in contents.items()})

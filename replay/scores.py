@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ TOP = 3
 _WINDOWS = 40
 _SMALLEST_WINDOW = 200  # predictions; in fewer, an accuracy is mostly noise
 _PREFIX_BANDS = (1, 2, 3, 5, 9, 17, 33, 65)  # the shortest prefix of each
+_FEWEST_CASES = 50  # a band that fewer reach joins the one before it, or its noise would set each chart's scale
 
 
 @dataclass(frozen=True)
@@ -138,12 +140,13 @@ def score_risk(truth: pl.DataFrame) -> Risk:
     )
     rows = at_risk.drop_nulls("true_outcome")
     outcome, risk, case, position = (column.to_numpy() for column in rows)
+    starts = [start for start in _PREFIX_BANDS[1:] if np.count_nonzero(position == start) >= _FEWEST_CASES]
     bands = []
-    for shortest, beyond in zip(_PREFIX_BANDS, (*_PREFIX_BANDS[1:], np.inf), strict=True):
+    for shortest, beyond in pairwise([1, *starts, np.inf]):
         band = np.flatnonzero((shortest <= position) & (position < beyond))
         if len(band):
             scores = binary_scores(outcome[band], risk[band], case[band])
-            bands.append(PrefixBand(shortest, int(position[band].max()), scores))
+            bands.append(PrefixBand(int(shortest), int(position[band].max()), scores))
     return Risk(at_risk.height - rows.height, binary_scores(outcome, risk, case) if rows.height else None, bands)
 
 

@@ -179,13 +179,11 @@ def test_users_text_stays_text(tmp_path):
 
 
 def test_a_full_disk_leaves_the_earlier_outputs(ward, tmp_path, monkeypatch):
-    def write_bytes(path, content):
-        path.touch()
-        if "report.html" in path.name:
-            raise OSError(errno.ENOSPC, "No space left on device")
+    def fsync(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     (tmp_path / "report.json").write_text("earlier")
-    monkeypatch.setattr("pathlib.Path.write_bytes", write_bytes)
+    monkeypatch.setattr("os.fsync", fsync)
     with pytest.raises(InputError, match=r"cannot write .*report\.html: No space left"):
         ward.write(tmp_path)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.json": "earlier"}
