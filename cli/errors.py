@@ -1,5 +1,6 @@
 """Turns what users can mend into one line and an exit status."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,3 +18,13 @@ def reporting_errors() -> Iterator[None]:
         if not isinstance(error, InputError):
             raise
         sys.exit(f"Error: {error}")
+
+
+@contextmanager
+def ctrl_c_kills() -> Iterator[None]:
+    """For work that leaves nothing to clean up. numba swallows a KeyboardInterrupt that arrives while it compiles."""
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

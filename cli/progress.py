@@ -26,4 +26,5 @@ def progress_display() -> Iterator[Display]:
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        console.show_cursor()  # rich hides it, and a killed process would leave it hidden
         yield Display(progress)

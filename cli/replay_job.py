@@ -9,6 +9,7 @@ from ..replay import replay
 from ..replay.outputs import prepare
 from ..replay.result import OUTPUTS, REPORT_HTML
 from .config import Config
+from .errors import ctrl_c_kills
 from .progress import progress_display
 from .summary import print_summary
 
@@ -18,16 +19,18 @@ def run_replay(source: str | Path, config: Config) -> None:
         raise InputError("say where the results go, with --out DIR or the key `out`")
     prepare(*(config.out / name for name in OUTPUTS), *filter(None, [config.save_model]))
     with progress_display() as display:
-        display.stage("Reading the log")
-        engine = _engine(config)
-        log = read_log(source, config.part(LogOptions), timezone=engine.settings.timezone)
-        display.stage("Preparing the kernels (about half a minute, the first time)")
-        result = replay(log, engine, speed=config.speed, progress=display.replayed)
-        display.stage("Writing the report")
+        with ctrl_c_kills():
+            display.stage("Reading the log")
+            engine = _engine(config)
+            log = read_log(source, config.part(LogOptions), timezone=engine.settings.timezone)
+            display.stage("Preparing the kernels (about half a minute, the first time)")
+            result = replay(log, engine, speed=config.speed, progress=display.replayed)
+            display.stage("Writing the report")
+            report = result.report
         result.write(config.out)
         if config.save_model is not None:
             save_engine(engine, config.save_model)
-    print_summary(result.report)
+    print_summary(report)
     print(f"\nReport: {config.out / REPORT_HTML}")
     if config.save_model is not None:
         print(f"Model:  {config.save_model}")

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from importlib.metadata import version
@@ -116,13 +117,15 @@ def test_bad_input_gives_one_message(foretrace, arguments, message):
     assert not list(Path().glob("out/*"))
 
 
-def test_ctrl_c_stops_quietly(foretrace, monkeypatch):
-    def interrupt(seconds):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("time.sleep", interrupt)
-    status, output = foretrace("replay", "ward.csv", "--out", "out", "--speed", 1)
-    assert (status, output.strip()) == (130, "")
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_ctrl_c_stops_at_once_and_quietly(foretrace):
+    script = (
+        "import signal, foretrace.engine, foretrace.cli.main;"
+        "foretrace.engine.Engine.process = lambda *_: signal.raise_signal(signal.SIGINT);"
+        "foretrace.cli.main.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "replay", "ward.csv", "--out", "out"], capture_output=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
     assert not list(Path("out").iterdir())
 
 
