@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..models import next_activity, quantiles, risk
+from ..models import medians, next_activity, quantiles, risk
 from ..models.compiled import Array
 from . import encoder
 from .cases import NONE
@@ -28,6 +28,9 @@ def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) 
         "forecast lanes": (pending["next_activity"]["known"], 0, next_activity.LANES - 1),
         "lanes": (activities["known"], 0, next_activity.LANES - 1),
         "successor": (activities["successor"], 0, last_code),
+        "timed activity": (pending["timing"]["latest"]["activity"], 0, last_code),
+        "kept activity": (pending["timing"]["kept"]["activity"], 0, last_code),
+        "median": (arrays["timing_medians"]["middle"], 0, medians.BINS - 1),
         "commonest": (arrays["next_totals"]["commonest"], 0, max(last_code, 0)),
         "quantile sample": (arrays["quantiles"]["size"], 0, quantiles.SAMPLE),
         "transitions": (arrays["shared"]["transitions"], 0, encoder.MAX_TRANSITIONS),

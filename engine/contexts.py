@@ -38,7 +38,7 @@ def _places(*names: str) -> tuple[int, ...]:
     return tuple(list(_CONTEXTS).index(name) for name in names)
 
 
-_FOR_TIMING = _places("activity", "visited, tied", "resource", "gap, last 2", "elapsed", "all attributes")
+_FOR_TIMING = _places("visited, tied", "resource", "gap, last 2", "elapsed", "all attributes")
 _FOR_RISK = _places("activity", "visited", "resource", "gap, last 2", "elapsed")
 
 
@@ -73,12 +73,12 @@ def cross(prefix: Record) -> None:
 
 
 @kernel
-def timing_cells(prefix: Record, cells: Array) -> None:
-    """Fill `cells`, uint16 (timing.CONTEXTS). The first is the same for all prefixes."""
-    cells[0] = 0
-    cells[1] = mix(prefix.history[0], prefix.local_hour % (7 * 24) // 4) % timing.CELLS
+def timing_view(prefix: Record, view: Record) -> None:
+    """Fill a `timing.PREFIX`."""
+    view.activity = prefix.history[0]
+    view.cells[0] = mix(prefix.history[0], prefix.local_hour % (7 * 24) // 4) % timing.CELLS
     for index in range(len(_FOR_TIMING)):
-        cells[2 + index] = prefix.contexts[_FOR_TIMING[index]] % timing.CELLS
+        view.cells[1 + index] = prefix.contexts[_FOR_TIMING[index]] % timing.CELLS
 
 
 @kernel

@@ -220,16 +220,14 @@ def _note_number(encoder: Encoder, slot: int, value: Record) -> None:
     )
     cells, first = encoder.cells[slot], value.feature
     cells[first] = risk.number_cell(first, level)
-    if signal.count > _MINC:
-        if signal.count > 1:
-            quantiles.observe(trends, signal.trend)
-            cells[first + 4] = risk.number_cell(first + 4, quantiles.bin_of(trends, signal.trend))
-        cells[first + 1] = risk.number_cell(first + 1, quantiles.bin_of(levels, signal.minimum))
-        cells[first + 2] = risk.number_cell(first + 2, quantiles.bin_of(levels, signal.maximum))
-        cells[first + 3] = risk.number_cell(first + 3, quantiles.bin_of(levels, signal.mean))
+    for offset, statistic in enumerate((signal.minimum, signal.maximum, signal.mean), 1):
+        statistic_level = level if statistic == number else quantiles.bin_of(levels, statistic)
+        cells[first + offset] = risk.number_cell(first + offset, statistic_level)
+    if signal.count > 1:
+        quantiles.observe(trends, signal.trend)
+        cells[first + 4] = risk.number_cell(first + 4, quantiles.bin_of(trends, signal.trend))
 
 
-_MINC = 0
 _COARSE = 3
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..models import next_activity, quantiles, risk, timing
+from ..models import medians, next_activity, quantiles, risk, timing
 from ..models.compiled import Array, record
 from ..models.lanes import WIDTH
 from . import cases, contexts, encoder
@@ -19,25 +19,20 @@ _FIRST_SLOTS = 64
 
 PENDING = record(
     next_activity=next_activity.FORECAST,
-    timing_cells=("u2", timing.CONTEXTS),
     timing=timing.PENDING,
-    risk=risk.PENDING,
 )
 """A case's predictions that wait for their labels."""
-
-SCRATCH = record(next_activity=next_activity.SCRATCH, risk=risk.SCRATCH)
 
 
 class State(NamedTuple):
     cases: cases.Cases
     encoder: encoder.Encoder
     next_activity: next_activity.NextActivity
-    timing: Array  # TIMING (1)
-    risk: Array  # RISK (1)
+    timing: timing.Timing
+    risk: risk.Risk
     pending: Array  # PENDING (slots)
-    risk_samples: Array  # uint16 (slots, KEPT_PREFIXES, features)
     priors: Array  # CONTEXT_PRIOR (contexts)
-    scratch: Array  # SCRATCH (1)
+    scratch: Array  # next_activity.SCRATCH (1)
 
 
 class Sizes(NamedTuple):
@@ -69,10 +64,12 @@ def layout(sizes: Sizes, settings: Settings) -> dict[str, tuple[tuple[int, ...],
         "next_counts": (next_activity.COUNT_ROWS * WIDTH, "f4"),
         "next_activities": (sizes.activities, next_activity.ACTIVITY),
         "next_totals": (1, next_activity.TOTALS),
-        "timing": (1, timing.TIMING),
+        "timing_weights": (1, timing.WEIGHTS),
+        "timing_medians": (sizes.activities, 2, medians.MEDIAN),
         "risk": (1, risk.RISK),
         "pending": (slots, PENDING),
-        "risk_samples": (slots, risk.KEPT_PREFIXES, sampled_features, "u2"),
+        "risk_pending": (slots if settings.outcome else 0, risk.PENDING),
+        "risk_kept": (slots, risk.KEPT_PREFIXES, sampled_features, "u2"),
     }
     return {name: (spec[:-1], np.dtype(spec[-1])) for name, spec in arrays.items()}
 
@@ -91,7 +88,7 @@ class Store:
         self.case_names = np.empty(self.sizes.slots, object)
         self._indexes: dict[str, Index] = {}
         self.limits = np.array([_limits(settings)], cases.LIMITS)
-        self._scratch = np.zeros(1, SCRATCH)
+        self._scratch, self._risk_scratch = np.zeros(1, next_activity.SCRATCH), np.zeros(1, risk.SCRATCH)
         self.state = self._view()
 
     def fit(self, vocabulary: Vocabulary) -> None:
@@ -149,7 +146,9 @@ class Store:
                 ]
             ),
             next_activity.NextActivity(*take("next_weights", "next_counts", "next_activities", "next_totals")),
-            *take("timing", "risk", "pending", "risk_samples"),
+            timing.Timing(*take("timing_weights", "timing_medians")),
+            risk.Risk(*take("risk", "risk_pending", "risk_kept"), scratch=self._risk_scratch),
+            pending=self.arrays["pending"],
             priors=contexts.PRIORS,
             scratch=self._scratch,
         )

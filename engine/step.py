@@ -54,8 +54,8 @@ def run(state: State, packed: Packed, output: Output, start: int) -> int:
 @entry
 def expire(state: State, output: Output) -> None:
     """Close the cases that have been idle for too long by the clock."""
-    while (slot := cases.overdue(state.cases)) != NONE:
-        close(state, slot, TIMED_OUT, output)
+    while cases.overdue(state.cases) != NONE:
+        close(state, state.cases.stream[0].oldest, TIMED_OUT, output)
 
 
 @kernel
@@ -69,8 +69,8 @@ def _step(state: State, event: Record, values: Array, output: Output, row: int) 
     else:
         cases.touch(state.cases, slot)
         prediction.activity_probability = _learn_next(state, slot, event.activity)
-        prefix, cells = state.encoder.prefixes[slot], state.pending[slot].timing_cells
-        timing.learn(state.timing[0], timing.NEXT, cells, encoder.seconds(prefix.time, event.time), 1.0)
+        wait = encoder.seconds(state.encoder.prefixes[slot].time, event.time)
+        timing.learn(state.timing, timing.NEXT, state.pending[slot].timing.latest, wait, 1.0)
     _settle_risk(state, slot, event.roles, event.time)
 
     encoder.extend(state.encoder, slot, event, values, state.cases.stream[0])
@@ -108,29 +108,21 @@ def _predict(state: State, slot: int, prediction: Record) -> None:
 
     model, scratch = state.next_activity, state.scratch[0]
     features = next_activity.Features(prefix.contexts, state.priors, state.encoder.tokens[slot])
-    next_activity.predict(model, features, prefix.history[0], pending.next_activity, scratch.next_activity)
+    next_activity.predict(model, features, prefix.history[0], pending.next_activity, scratch)
     prediction.end_probability = next_activity.end_probability(model, pending.next_activity)
 
-    contexts.timing_cells(prefix, pending.timing_cells)
-    prediction.next_in_seconds = timing.predict(state.timing[0], timing.NEXT, pending.timing_cells)
-    prediction.remaining_seconds = timing.predict(state.timing[0], timing.REMAINING, pending.timing_cells)
+    contexts.timing_view(prefix, pending.timing.latest)
+    prediction.next_in_seconds = timing.predict(state.timing, timing.NEXT, pending.timing.latest)
+    prediction.remaining_seconds = timing.predict(state.timing, timing.REMAINING, pending.timing.latest)
     elapsed = encoder.seconds(prefix.started, prefix.time)
-    timing.remember(pending.timing, pending.timing_cells, prefix.position, elapsed, case.number)
+    timing.remember(pending.timing, prefix.position, elapsed, case.number)
 
     prediction.risk = math.nan
     if case.at_risk:
         cells = state.encoder.cells[slot]
         contexts.risk_cells(prefix, cells)
-        score = risk.score(state.risk[0], cells)
-        prediction.risk = risk.probability(state.risk[0], score)
-        risk.remember(
-            state.risk[0],
-            risk.Sample(state.pending[slot].risk, state.risk_samples[slot]),
-            cells,
-            score,
-            prefix.time,
-            -case.number,
-        )
+        prediction.risk = risk.predict(state.risk, cells)
+        risk.remember(state.risk, slot, cells, prefix.time, -case.number)
 
 
 @routine
@@ -144,7 +136,7 @@ def close(state: State, slot: int, reason: int, output: Output) -> None:
         _leave_risk(state, slot)
     else:
         _learn_next(state, slot, next_activity.END)
-        timing.settle(state.timing[0], pending.timing, prefix.position, encoder.seconds(prefix.started, prefix.time))
+        timing.settle(state.timing, pending.timing, prefix.position, encoder.seconds(prefix.started, prefix.time))
         _settle_risk(state, slot, CLEARS, clock)
     closing = output.closings[output.closed[0]]
     closing.case_number, closing.slot, closing.reason, closing.time = case.number, slot, reason, prefix.time
@@ -157,32 +149,25 @@ def close(state: State, slot: int, reason: int, output: Output) -> None:
 
 @routine
 def _learn_next(state: State, slot: int, label: int) -> float:
-    forecast, scratch = state.pending[slot].next_activity, state.scratch[0].next_activity
+    forecast, scratch = state.pending[slot].next_activity, state.scratch[0]
     features = next_activity.Features(state.encoder.prefixes[slot].contexts, state.priors, state.encoder.tokens[slot])
     return next_activity.learn(state.next_activity, features, forecast, label, scratch)
 
 
-@routine
+@kernel
 def _settle_risk(state: State, slot: int, roles: int, time: int) -> None:
     """Learn the labels that are certain at `time`, given an event with these roles."""
-    if not state.cases.records[slot].at_risk:
-        return
-    model, sample, horizon = (
-        state.risk[0],
-        risk.Sample(state.pending[slot].risk, state.risk_samples[slot]),
-        state.cases.limits[0].horizon,
-    )
-    settled = roles & (OUTCOME | CLEARS)
-    for outcome in (False, True):  # first the prefixes whose horizon has passed without the outcome
-        if settled if outcome else horizon:
-            until = _ALWAYS if outcome else time - horizon
-            risk.settle(model, sample, until, outcome and roles & OUTCOME != 0, state.scratch[0].risk)
-    if settled:
-        _leave_risk(state, slot)
+    if state.cases.records[slot].at_risk:
+        horizon = state.cases.limits[0].horizon
+        if horizon:
+            risk.settle(state.risk, slot, time - horizon, False)
+        if roles & (OUTCOME | CLEARS):
+            risk.settle(state.risk, slot, _ALWAYS, roles & OUTCOME != 0)
+            _leave_risk(state, slot)
 
 
 @kernel
 def _leave_risk(state: State, slot: int) -> None:
     if state.cases.records[slot].at_risk:
         state.cases.records[slot].at_risk = False
-        risk.release(state.risk[0], risk.Sample(state.pending[slot].risk, state.risk_samples[slot]))
+        risk.release(state.risk, slot, state.cases.stream[0].slots_used)
