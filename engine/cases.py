@@ -5,7 +5,7 @@ A case has a slot, which is its row in every per-case array. Slots are chained f
 
 from typing import NamedTuple
 
-from ..models.compiled import Array, Record, kernel, mix, record
+from ..models.compiled import Record, Records, kernel, mix, record
 from . import keys
 from .keys import Index
 
@@ -56,11 +56,11 @@ LIMITS = record(idle_timeout="i8", horizon="i8", max_open_cases="i8", remembered
 
 
 class Cases(NamedTuple):
-    records: Array  # CASE (slots)
+    records: Records  # CASE (slots)
     slots: Index  # by the key of the case's id
     ids: Index  # a ring of the latest events' ids
-    stream: Array  # STREAM (1)
-    limits: Array  # LIMITS (1)
+    stream: Records  # STREAM (1)
+    limits: Records  # LIMITS (1)
 
 
 @kernel

@@ -96,7 +96,7 @@ def risk_cells(prefix: Record, cells: Array) -> None:
 @kernel
 def _octave(seconds: float) -> int:
     """floor(log2(1 + seconds)), read off the float's exponent."""
-    return (np.float32(1 + seconds).view(np.int32) >> 23) - 127
+    return int(np.float32(1 + seconds).view(np.int32) >> 23) - 127
 
 
 @kernel

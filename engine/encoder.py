@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models import quantiles, risk
-from ..models.compiled import Array, Record, kernel, mix, record
+from ..models.compiled import Array, Record, Records, kernel, mix, record
 from . import keys
 from .contexts import CONTEXTS
 from .keys import Index
@@ -55,13 +55,13 @@ SHARED = record(
 
 
 class Encoder(NamedTuple):
-    prefixes: Array  # PREFIX (slots)
+    prefixes: Records  # PREFIX (slots)
     counts: Array  # uint16 (slots, activities)
-    signals: Array  # SIGNAL (slots, signals)
+    signals: Records  # SIGNAL (slots, signals)
     tokens: Array  # uint32 (slots, attributes): the hash of a category, or of a number's bin; 0 where absent
     cells: Array  # uint16 (slots, features): the prefix as the risk model sees it
-    quantiles: Array  # QUANTILES (signals, 2): of values, and of trends
-    shared: Array  # SHARED (1)
+    quantiles: Records  # QUANTILES (signals, 2): of values, and of trends
+    shared: Records  # SHARED (1)
     transitions: Index
 
 

@@ -5,11 +5,10 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-import numba
 import numpy as np
 import polars as pl
 
-from ..models.compiled import Array
+from ..models.compiled import Array, compiled_for
 from . import step
 from .cases import COUNTERS
 from .errors import InputError
@@ -104,7 +103,7 @@ class Engine:
             return self._run_kernels(packed, output)
         for row, event in enumerate(packed.events):
             one = slice(row, row + 1)
-            part = Output(*(column[one] for column in output[:3]), output.closings, output.closed)
+            part = Output._make([*(column[one] for column in output[:3]), output.closings, output.closed])
             closed_before = int(output.closed[0])
             self._run_kernels(Packed(packed.events[one], packed.values), part)
             number, slot = part.predictions[["case_number", "slot"]].item(0)
@@ -127,8 +126,7 @@ class Engine:
         if self._names_fitted != len(self.vocabulary.history):
             store.fit(self.vocabulary)
             self._names_fitted = len(self.vocabulary.history)
-            # Calling the compiled function directly saves numba from looking up the types of every array each time.
-            self._run = self._run or step.run.compile(tuple(map(numba.typeof, (store.state, packed, output, 0))))
+            self._run = self._run or compiled_for(step.run, store.state, packed, output, 0)
         row = 0
         while (row := self._run(store.state, packed, output, row)) < len(packed.events):
             store.make_room()

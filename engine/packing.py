@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from ..models.compiled import Array, allocating_entry, entry, record
+from ..models.compiled import Array, Records, allocating_entry, entry, record
 from .errors import InputError
 from .events import Event, EventBatch
 from .keys import NO_KEY, factorize, key_of, keys_of
@@ -39,8 +39,8 @@ _QUARTER = _HOUR // 4  # zones change their offsets on a quarter of an hour
 
 
 class Packed(NamedTuple):
-    events: Array  # EVENT
-    values: Array  # VALUE
+    events: Records  # EVENT
+    values: Records  # VALUE
 
 
 class _Column(NamedTuple):

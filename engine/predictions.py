@@ -77,7 +77,7 @@ def prediction_frame(events: pl.DataFrame, output: Output, names: list[str | Non
     records, codes, chances = output.predictions, output.top_activities, output.top_probabilities
     labels = pl.Series([*names, OTHER_NAME], dtype=pl.String)
     top = labels.gather(np.minimum(codes.ravel(), len(names))).reshape(codes.shape)
-    places = pl.Series(sum((codes[:, place] != 0).view(np.uint8) for place in range(codes.shape[1])))
+    places = pl.Series(np.count_nonzero(codes, axis=1))
     columns = {name: pl.Series(records[name], nan_to_null=True) for name in records.dtype.names or ()}
     columns |= {name: events[name] for name in ("case", "activity", "time")}
     columns["next_activity"] = top.arr.first()

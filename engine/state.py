@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..models import medians, next_activity, quantiles, risk, timing
-from ..models.compiled import Array, record
+from ..models.compiled import Array, Records, record
 from ..models.lanes import WIDTH
 from . import cases, contexts, encoder
 from .keys import Index, index_of
@@ -30,9 +30,9 @@ class State(NamedTuple):
     next_activity: next_activity.NextActivity
     timing: timing.Timing
     risk: risk.Risk
-    pending: Array  # PENDING (slots)
-    priors: Array  # CONTEXT_PRIOR (contexts)
-    scratch: Array  # next_activity.SCRATCH (1)
+    pending: Records  # PENDING (slots)
+    priors: Records  # CONTEXT_PRIOR (contexts)
+    scratch: Records  # next_activity.SCRATCH (1)
 
 
 class Sizes(NamedTuple):

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..models import next_activity, risk, timing
-from ..models.compiled import Array, Record, entry, kernel, record, routine
+from ..models.compiled import Array, Record, Records, entry, kernel, record, routine
 from . import cases, contexts, encoder, keys
 from .cases import ENDED, EVICTED, NONE, TIMED_OUT
 from .packing import Packed
@@ -29,10 +29,10 @@ _ALWAYS = 1 << 62
 
 
 class Output(NamedTuple):
-    predictions: Array  # PREDICTION (events)
+    predictions: Records  # PREDICTION (events)
     top_activities: Array  # int32 (events, top_k)
     top_probabilities: Array  # float32 (events, top_k)
-    closings: Array  # CLOSING (open cases + events)
+    closings: Records  # CLOSING (open cases + events)
     closed: Array  # int64 (1): how many of `closings` are filled
 
 

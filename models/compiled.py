@@ -14,6 +14,10 @@ from numba.extending import register_jitable
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Record: TypeAlias = Any
 """One element of a structured array. A kernel gets it by reference and reads its fields as attributes."""
+Records: TypeAlias = Any
+"""A structured array."""
+Single: TypeAlias = Any
+"""A float32, which stays one in a kernel's arithmetic."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,6 +43,11 @@ def entry(function: Function) -> Function:
 def allocating_entry(function: Function) -> Function:
     """Like `entry`, for a kernel that makes arrays."""
     return _cached(function, {"error_model": "numpy"})
+
+
+def compiled_for(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """An entry's machine code for arguments like these. Calling it skips numba's look at the type of every array."""
+    return cast(Any, function).compile(tuple(map(numba.typeof, arguments)))
 
 
 def _cached(function: Function, options: dict[str, Any]) -> Function:

@@ -109,7 +109,7 @@ def _comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
 def _overload(operation: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     apply = _binary(emit)
 
-    @overload(operation, jit_options={"forceinline": True, "_nrt": False})
+    @overload(operation, jit_options=cast(Any, {"forceinline": True, "_nrt": False}))
     def _(left: Any, right: Any) -> Any:
         def on_lanes(left: Any, right: Any) -> Any:
             return apply(left, right)

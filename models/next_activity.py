@@ -2,7 +2,7 @@
 
 Each activity keeps the successors seen after it, one a lane; lane 0 is the end of the case. The cost of an event
 therefore follows its plausible successors, not the alphabet. A context of the prefix (its last three activities, its
-resource, an attribute's value, each crossed with the last activity) hashes to a row of weights with one lane a successor.
+resource, an attribute's value, each crossed with the last activity) hashes to a row of weights, one a lane.
 
 - The softmax adds up the rows. Each weight has a variance, and learns by a diagonal Kalman step.
 - The counts interpolate three ever narrower contexts (Witten and Bell), corrected for labels that come late.
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import delays
-from .compiled import Array, Record, kernel, mix, record
+from .compiled import Array, Record, Records, kernel, mix, record
 from .lanes import WIDTH, lane_numbers, load, spread, store, total
 
 END = 0
@@ -71,15 +71,15 @@ TOTALS = record(labels="i8", alphabet="i8", commonest="i8", replaced="i8")
 class NextActivity(NamedTuple):
     weights: Array  # float32 (WEIGHT_ROWS * 2 * WIDTH): a row's means, then the part of their variances now explained
     counts: Array  # float32 (COUNT_ROWS * WIDTH)
-    activities: Array  # ACTIVITY (activity codes, from 1)
-    totals: Array  # TOTALS (1)
+    activities: Records  # ACTIVITY (activity codes, from 1)
+    totals: Records  # TOTALS (1)
 
 
 class Features(NamedTuple):
     """A prefix as this model sees it."""
 
     contexts: Array  # uint32 hashes, each crossed with the last activity
-    priors: Array  # CONTEXT_PRIOR, one a context
+    priors: Records  # CONTEXT_PRIOR, one a context
     tokens: Array  # uint32 hashes of attributes' values, 0 where absent
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import delays
-from .compiled import Array, Record, kernel, record, routine, uniform
+from .compiled import Array, Record, Records, kernel, record, routine, uniform
 
 FEATURES = 2048
 BINS = 16
@@ -73,10 +73,10 @@ SCRATCH = record(inputs=("f4", FEATURES), waiting=("f4", CELLS))
 
 
 class Risk(NamedTuple):
-    model: Array  # RISK (1)
-    pending: Array  # PENDING (slots)
+    model: Records  # RISK (1)
+    pending: Records  # PENDING (slots)
     kept: Array  # uint16 (slots, KEPT_PREFIXES, features)
-    scratch: Array  # SCRATCH (1)
+    scratch: Records  # SCRATCH (1)
 
 
 @kernel

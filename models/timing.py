@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import medians
-from .compiled import Array, Record, kernel, record, routine, uniform
+from .compiled import Record, Records, Single, kernel, record, routine, uniform
 
 NEXT, REMAINING = 0, 1
 CONTEXTS = 6
@@ -30,8 +30,8 @@ PENDING = record(latest=PREFIX, kept=(PREFIX, KEPT_PREFIXES), elapsed=("f8", KEP
 
 
 class Timing(NamedTuple):
-    weights: Array  # WEIGHTS (1)
-    medians: Array  # MEDIAN (activities, 2): by target. Activity 0 stands in for one that has no label yet
+    weights: Records  # WEIGHTS (1)
+    medians: Records  # MEDIAN (activities, 2): by target. Activity 0 stands in for one that has no label yet
 
 
 @kernel
@@ -79,7 +79,7 @@ def settle(model: Timing, pending: Record, events: int, duration: float) -> None
 
 
 @kernel
-def _score(model: Timing, target: int, prefix: Record) -> float:
+def _score(model: Timing, target: int, prefix: Record) -> Single:
     median = model.medians[prefix.activity if model.medians[prefix.activity, target].total else 0, target]
     score = np.float32(medians.value(median))
     for cell in prefix.cells:

@@ -57,11 +57,15 @@ def read_log(
     ends = clock.instants(times[-1], not_before=starts)
     undated = ends.is_null() if starts is None else ends.is_null() & starts.is_null()
     table.refuse(undated, times[0], "the time is missing")
-    batch = EventBatch(_events(table, roles, ends), read_attributes(table, names, clock, options))
+    events, attributes = _events(table, roles, ends), read_attributes(table, names, clock, options)
 
-    if starts is not None:
+    if starts is None:
+        batch = EventBatch(events, attributes)
+    else:
         table.refuse(ends < starts, times[-1], f'{{}} is before the start in "{times[0].name}"')
-        batch = split_intervals(batch, starts, {name for column, name in names.items() if is_case_attribute(column)})
+        batch = split_intervals(
+            events, attributes, starts, {name for column, name in names.items() if is_case_attribute(column)}
+        )
         table.notes.append(
             f'Each row is an interval from "{times[0].name}" to "{times[-1].name}", and gives the events '
             '"ACTIVITY+start" and "ACTIVITY+complete". Its attributes, except those of the case, come with the second.'
@@ -70,7 +74,7 @@ def read_log(
     if identified.height and (repeats := identified.height - identified.n_unique()):
         table.notes.append(f"Events that repeat an id within their case, and so count as duplicates: {repeats:,}.")
     order = batch.events.select(pl.arg_sort_by("time", maintain_order=True)).to_series()
-    return Log(take(batch, order), table.name, ignored, table.notes)
+    return Log(take(batch.events, batch.attributes, order), table.name, ignored, table.notes)
 
 
 def _merge(options: LogOptions, keys: dict[str, Any]) -> LogOptions:

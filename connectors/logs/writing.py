@@ -1,6 +1,7 @@
 """From events to a file that `read_log` reads back."""
 
 import gzip
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import IO, cast
@@ -9,6 +10,7 @@ import polars as pl
 
 from ...engine.errors import InputError
 from ...engine.events import EventBatch
+from ..atomic import replacing
 from .columns import ATTRIBUTE_PREFIX, ID, is_reserved
 from .files import format_of, is_gzipped
 from .formulas import escape
@@ -24,8 +26,8 @@ def write_log(batch: EventBatch, path: str | PathLike[str]) -> None:
         raise InputError(f"{path.name}: logs are written as .csv, .tsv, .jsonl or .parquet")
     check_names(batch.attributes.columns, path.name)
     attributes = [column.fill_nan(None) if column.dtype.is_float() else column for column in batch.attributes]
-    try:
-        with gzip.open(path, "wb", compresslevel=6) if is_gzipped(path) else path.open("wb") as opened:
+    with replacing(path) as draft:
+        with gzip.GzipFile(path.name, "wb", 6, draft) if is_gzipped(path) else nullcontext(draft) as opened:
             file = cast(IO[bytes], opened)
             if kind == "jsonl":
                 _wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
@@ -34,8 +36,6 @@ def write_log(batch: EventBatch, path: str | PathLike[str]) -> None:
             else:
                 table = _without_formulas(_flat(batch.events, attributes))
                 table.write_csv(file, separator="\t" if kind == "tsv" else ",", datetime_format=ISO_UTC)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 def _flat(events: pl.DataFrame, attributes: list[pl.Series]) -> pl.DataFrame:
