@@ -18,7 +18,7 @@ QUANTILES = record(size="i8", edges=("f4", 2 * WIDTH), sample=("f4", SAMPLE))
 
 
 @kernel
-def observe(quantiles: Record, Single, value: Single) -> None:
+def observe(quantiles: Record, value: Single) -> None:
     if quantiles.size == SAMPLE:
         return
     place = quantiles.size
@@ -32,7 +32,7 @@ def observe(quantiles: Record, Single, value: Single) -> None:
 
 
 @kernel
-def bin_of(quantiles: Record, Single, value: Single) -> int:
+def bin_of(quantiles: Record, value: Single) -> int:
     """From 0 to BINS - 1. A value that equals several edges goes to the middle of them."""
     low, high = load(quantiles.edges, 0), load(quantiles.edges, WIDTH)
     return int(total((low < value) + (high < value) + 0.5 * ((low == value) + (high == value))))

@@ -26,16 +26,18 @@ def write_log(batch: EventBatch, path: str | PathLike[str]) -> None:
         raise InputError(f"{path.name}: logs are written as .csv, .tsv, .jsonl or .parquet")
     check_names(batch.attributes.columns, path.name)
     attributes = [column.fill_nan(None) if column.dtype.is_float() else column for column in batch.attributes]
-    with replacing(path) as draft:
-        with gzip.GzipFile(path.name, "wb", 6, draft) if is_gzipped(path) else nullcontext(draft) as opened:
-            file = cast(IO[bytes], opened)
-            if kind == "jsonl":
-                _wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
-            elif kind == "parquet":
-                _flat(batch.events, attributes).write_parquet(file)
-            else:
-                table = _without_formulas(_flat(batch.events, attributes))
-                table.write_csv(file, separator="\t" if kind == "tsv" else ",", datetime_format=ISO_UTC)
+    with (
+        replacing(path) as draft,
+        gzip.GzipFile(path.name, "wb", 6, draft) if is_gzipped(path) else nullcontext(draft) as opened,
+    ):
+        file = cast(IO[bytes], opened)
+        if kind == "jsonl":
+            _wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
+        elif kind == "parquet":
+            _flat(batch.events, attributes).write_parquet(file)
+        else:
+            table = _without_formulas(_flat(batch.events, attributes))
+            table.write_csv(file, separator="\t" if kind == "tsv" else ",", datetime_format=ISO_UTC)
 
 
 def _flat(events: pl.DataFrame, attributes: list[pl.Series]) -> pl.DataFrame:

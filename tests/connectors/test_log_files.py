@@ -14,9 +14,11 @@ from foretrace.connectors import read_log, write_log
 from foretrace.engine import EventBatch, InputError
 from foretrace.engine.events import EVENT_SCHEMA
 
-WIRE = """{"case": 7, "activity": "CRP", "time": "2026-03-01T10:00:00+01:00", "id": "lab-1", "attributes": {"CRP": 21.5, "time": "NaN days"}}
+WIRE = """{"case": 7, "activity": "CRP", "time": "2026-03-01T10:00:00+01:00", "id": "lab-1", \
+"attributes": {"CRP": 21.5, "time": "NaN days"}}
 
-{"case": "007", "activity": "Out", "time": "2026-03-02T10:00:00Z", "attributes": {"CRP": "high", "pH": NaN}, "end": true}
+{"case": "007", "activity": "Out", "time": "2026-03-02T10:00:00Z", \
+"attributes": {"CRP": "high", "pH": NaN}, "end": true}
 """
 XES = """<?xml version="1.0"?><log><!-- ward --><trace><string key="concept:name" value="p"/><event>
 <string key="concept:name" value="A&amp;B"/><date key="time:timestamp" value="2026-03-01T10:00:00Z"/>
