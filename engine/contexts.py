@@ -11,14 +11,14 @@ from ..models.next_activity import CONTEXT_PRIOR
 # Each context is crossed with the latest activity. The priors were tuned once, on all eight benchmark logs together.
 _LITTLE_DRIFT = 1e-5
 _CONTEXTS = {
-    "activity": (0.03, 0.01),
+    "activity": (0.02, 0.003),
     "visited": (0.08, _LITTLE_DRIFT),
-    "visited, tied": (0.04, _LITTLE_DRIFT),
+    "visited, tied": (0.08, _LITTLE_DRIFT),
     "last 3": (0.08, _LITTLE_DRIFT),
     "last 5": (0.04, _LITTLE_DRIFT),
-    "tied": (0.2, _LITTLE_DRIFT),
-    "repeats": (0.08, _LITTLE_DRIFT),
-    "resource": (0.2, _LITTLE_DRIFT),
+    "tied": (0.4, _LITTLE_DRIFT),
+    "repeats": (0.16, _LITTLE_DRIFT),
+    "resource": (0.4, _LITTLE_DRIFT),
     "resource, last 2": (0.15, _LITTLE_DRIFT),
     "resource, gap": (0.08, _LITTLE_DRIFT),
     "resource's last step": (0.04, _LITTLE_DRIFT),
@@ -27,7 +27,7 @@ _CONTEXTS = {
     "gap, last 2": (0.08, _LITTLE_DRIFT),
     "elapsed": (0.08, _LITTLE_DRIFT),
     "hour": (0.08, _LITTLE_DRIFT),
-    "changed attributes": (0.08, _LITTLE_DRIFT),
+    "changed attributes": (0.04, _LITTLE_DRIFT),
     "all attributes": (0.08, _LITTLE_DRIFT),
 }
 CONTEXTS = len(_CONTEXTS)
@@ -60,11 +60,11 @@ def cross(prefix: Record) -> None:
         prefix.resource ^ history[1],
         prefix.resource ^ gap,
         2 * prefix.resource_activity + prefix.resource_stayed,
-        _octave(prefix.resource_gap + 1) // 2,
+        2 * _octave(prefix.resource_gap + 1) + prefix.resource_stayed,
         2 * history[1] + prefix.same_resource,
         64 * history[1] + gap,
         _octave((prefix.time - prefix.started) * 1e-6),
-        prefix.local_hour % 24,
+        prefix.local_quarter // 4 % 24,
         np.int64(prefix.changed),
         np.int64(prefix.described),
     )
@@ -76,7 +76,7 @@ def cross(prefix: Record) -> None:
 def timing_view(prefix: Record, view: Record) -> None:
     """Fill a `timing.PREFIX`."""
     view.activity = prefix.history[0]
-    view.cells[0] = mix(prefix.history[0], prefix.local_hour % (7 * 24) // 4) % timing.CELLS
+    view.cells[0] = mix(prefix.history[0], prefix.local_quarter // 16 % (7 * 6)) % timing.CELLS
     for index in range(len(_FOR_TIMING)):
         view.cells[1 + index] = prefix.contexts[_FOR_TIMING[index]] % timing.CELLS
 

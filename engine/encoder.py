@@ -24,7 +24,7 @@ PREFIX = record(
     started="i8",
     time="i8",
     anchored="i8",  # the time of the first anchor event, if `has_anchor`
-    local_hour="i8",
+    local_quarter="i8",
     resource="i8",
     gap="f4",  # seconds since the event before
     resource_gap="f4",  # seconds since the resource's event before, in any case; -1 if there was none
@@ -114,7 +114,7 @@ def _note_time(prefix: Record, event: Record) -> None:
     """A late event takes the case's time so far: a case's clock never runs backwards."""
     prefix.gap = seconds(prefix.time, event.time)
     prefix.tied = (prefix.tied if prefix.gap == 0 else 0) + mix(event.activity, 1)
-    prefix.time, prefix.local_hour = max(prefix.time, event.time), event.local_hour
+    prefix.time, prefix.local_quarter = max(prefix.time, event.time), event.local_quarter
     prefix.position += 1
     if event.roles & ANCHOR and not prefix.has_anchor:
         prefix.has_anchor, prefix.anchored = True, event.time

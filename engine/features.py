@@ -20,7 +20,7 @@ def named_features(store: Store, vocabulary: Vocabulary, slot: int) -> dict[str,
         "position": float(position),
         "elapsed": (time - int(prefix["started"])) / 1e6,
         "gap": float(prefix["gap"]),
-        f"hour={prefix['local_hour'] % 24}": 1.0,
+        f"hour={prefix['local_quarter'] // 4 % 24}": 1.0,
     }
     if prefix["has_anchor"]:
         features["since_anchor"] = (time - int(prefix["anchored"])) / 1e6

@@ -23,7 +23,7 @@ EVENT = record(
     time="i8",  # microseconds since 1970
     first_value="i8",
     stop_value="i8",
-    local_hour="i8",  # hours since 1970 on the local clock
+    local_quarter="i8",  # quarters of an hour since 1970 on the local clock
     activity="i2",  # this and the next two are a `vocabulary.Activity`
     feature="i2",
     roles="i4",
@@ -34,8 +34,7 @@ VALUE = record(value="f8", attribute="i2", signal="i2", feature="i4")
 _EVENT_BYTES, _VALUE_BYTES = struct.Struct("=7qhhi"), struct.Struct("=dhhi")
 _CATEGORY_BITS = (1 << 52) - 1  # so that a float64 holds the key exactly
 EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_HOUR = 3_600_000_000
-_QUARTER = _HOUR // 4  # zones change their offsets on a quarter of an hour
+_QUARTER = 900_000_000  # zones change their offsets on a quarter of an hour
 
 
 class Packed(NamedTuple):
@@ -75,7 +74,7 @@ class Packer:
                 time,
                 first,
                 len(values) // VALUE.itemsize,
-                self._local_hour(time // _QUARTER),
+                self._local_quarter(time // _QUARTER),
                 code,
                 feature,
                 roles | ENDS * event.end,
@@ -102,14 +101,14 @@ class Packer:
         attributes = self._admit(names, first_rows, columns)
 
         times = frame["time"].to_physical().to_numpy(writable=True)
-        hours = times // _HOUR
+        quarters = times // _QUARTER
         if self._zone is not UTC:
-            quarters, quarter_of = np.unique(times // _QUARTER, return_inverse=True)
-            hours = np.array([self._local_hour(quarter) for quarter in quarters.tolist()], np.int64)[quarter_of]
+            distinct, places = np.unique(quarters, return_inverse=True)
+            quarters = np.array([self._local_quarter(quarter) for quarter in distinct.tolist()], np.int64)[places]
         known = np.array([self._vocabulary.activity(name) for name in names], np.int64).reshape(-1, 3)
         events = np.empty(len(batch), EVENT)
         keys = (cases, keys_of(frame["resource"]), keys_of(frame["id"]))
-        _fill_events(events, keys, times, hours, known, numbers, frame["end"].to_numpy(writable=True))
+        _fill_events(events, keys, times, quarters, known, numbers, frame["end"].to_numpy(writable=True))
         table = np.array([column.values for column in columns], np.float64).reshape(len(columns), len(batch))
         return Packed(events, _gather_values(events, table, np.array(attributes, np.int64).reshape(-1, 3)))
 
@@ -126,14 +125,14 @@ class Packer:
             vocabulary.admit(name, numeric)
         return [vocabulary.attribute(column.name, column.numeric) for column in columns]
 
-    def _local_hour(self, quarter: int) -> int:
+    def _local_quarter(self, quarter: int) -> int:
         time = quarter * _QUARTER
         if self._zone is not UTC:
             nearest = min(max(time // 1_000_000, -(1 << 35)), 1 << 37)  # that is still a datetime in every zone
             time += (
                 (EPOCH + timedelta(seconds=nearest)).astimezone(self._zone).utcoffset() or timedelta()
             ) // MICROSECOND
-        return time // _HOUR
+        return time // _QUARTER
 
 
 def _category(name: str) -> float:
@@ -165,12 +164,12 @@ def _typed_columns(column: pl.Series) -> list[_Column]:
 
 @entry
 def _fill_events(
-    events: Array, keys: tuple[Array, ...], times: Array, hours: Array, known: Array, numbers: Array, ends: Array
+    events: Array, keys: tuple[Array, ...], times: Array, quarters: Array, known: Array, numbers: Array, ends: Array
 ) -> None:
     for row in range(len(events)):
         event, activity = events[row], known[numbers[row]]
         event.case, event.resource, event.id = keys[0][row], keys[1][row], keys[2][row]
-        event.time, event.local_hour = times[row], hours[row]
+        event.time, event.local_quarter = times[row], quarters[row]
         event.activity, event.feature, event.roles = activity[0], activity[1], activity[2] | ENDS * ends[row]
 
 

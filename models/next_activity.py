@@ -28,10 +28,10 @@ COUNTED_CONTEXTS = 3
 
 # Tuned once, on all eight benchmark logs together.
 _ATTRIBUTE_VARIANCE = 0.2  # for up to `_FULL_ATTRIBUTES`; more of them share it
-_FULL_ATTRIBUTES = 6
-_CONFIDENCE_GAIN = 1.5
+_FULL_ATTRIBUTES = 4
+_CONFIDENCE_GAIN = 2.4
 _BACKOFF = 1.5
-_BLEND_PRIOR, _BLEND_PRIOR_WEIGHT, _BLEND_LEAN = 0.75, 3.0, 0.1
+_BLEND_PRIOR, _BLEND_PRIOR_WEIGHT, _BLEND_LEAN = 0.6, 3.0, 0.1
 _NOTHING_TO_LEARN = 0.998
 _REVIEW_EVERY = 16
 _LARGEST_COUNT = 1e6  # counts are halved here, well before float32 stops adding ones
