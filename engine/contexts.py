@@ -11,8 +11,8 @@ from ..models.next_activity import CONTEXT_PRIOR
 # Each context is crossed with the latest activity. The priors were tuned once, on all eight benchmark logs together.
 _LITTLE_DRIFT = 1e-5
 _CONTEXTS = {
-    "activity": (0.02, 0.003),
-    "visited": (0.08, _LITTLE_DRIFT),
+    "activity": (0.01, 0.003),
+    "visited": (0.16, _LITTLE_DRIFT),
     "visited, tied": (0.08, _LITTLE_DRIFT),
     "last 3": (0.08, _LITTLE_DRIFT),
     "last 5": (0.04, _LITTLE_DRIFT),
@@ -27,6 +27,7 @@ _CONTEXTS = {
     "gap, last 2": (0.08, _LITTLE_DRIFT),
     "elapsed": (0.08, _LITTLE_DRIFT),
     "hour": (0.08, _LITTLE_DRIFT),
+    "elapsed, time of day": (0.06, _LITTLE_DRIFT),
     "changed attributes": (0.04, _LITTLE_DRIFT),
     "all attributes": (0.08, _LITTLE_DRIFT),
 }
@@ -47,7 +48,8 @@ def cross(prefix: Record) -> None:
     """Fill `prefix.contexts`, in the order of `_CONTEXTS`."""
     history = prefix.history
     last_3 = history[1] + (history[2] << 12)
-    gap = _octave(prefix.gap) // 3
+    gap, elapsed = _octave(prefix.gap) // 3, _octave((prefix.time - prefix.started) * 1e-6)
+    hour = prefix.local_quarter // 4 % 24
     features = (
         np.int64(0),
         np.int64(prefix.visited),
@@ -63,8 +65,9 @@ def cross(prefix: Record) -> None:
         2 * _octave(prefix.resource_gap + 1) + prefix.resource_stayed,
         2 * history[1] + prefix.same_resource,
         64 * history[1] + gap,
-        _octave((prefix.time - prefix.started) * 1e-6),
-        prefix.local_quarter // 4 % 24,
+        elapsed,
+        hour,
+        8 * elapsed + hour // 3,
         np.int64(prefix.changed),
         np.int64(prefix.described),
     )

@@ -116,6 +116,7 @@ def _number_distinct(keys: Array, index: Index) -> tuple[Array, Array]:
     return numbers, first_rows[:distinct]
 
 
-def factorize(keys: Array) -> tuple[Array, Array]:
-    """Number the distinct keys as they first appear. Returns each row's number, and each number's first row."""
+def factorize(column: pl.Series) -> tuple[Array, Array]:
+    """Number the distinct values as they first appear. Returns each row's number, and each number's first row."""
+    keys = (column.hash().to_numpy() >> 1).view(np.int64) | 1 << 62  # quick, but not the same in every polars
     return _number_distinct(keys, index_of(np.zeros(len(keys), np.int64)))

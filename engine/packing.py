@@ -91,12 +91,11 @@ class Packer:
 
     def pack_batch(self, batch: EventBatch) -> Packed:
         frame = batch.events
-        cases, activities = keys_of(frame["case"]), keys_of(frame["activity"])
-        if not (cases.all() and activities.all()):
-            row = np.flatnonzero((cases == NO_KEY) | (activities == NO_KEY))[0]
-            raise InputError(f"row {row} of the batch: an event needs a case and an activity that are not empty")
-        numbers, first_rows = factorize(activities)
+        cases, (numbers, first_rows) = keys_of(frame["case"]), factorize(frame["activity"])
         names: list[str] = frame["activity"].gather(first_rows).to_list()
+        if not (cases.all() and all(names)):
+            row = ((frame["case"] == "") | (frame["activity"] == "")).arg_max()
+            raise InputError(f"row {row} of the batch: an event needs a case and an activity that are not empty")
         columns = [part for column in batch.attributes for part in _typed_columns(column)]
         attributes = self._admit(names, first_rows, columns)
 
@@ -153,7 +152,7 @@ def _typed_columns(column: pl.Series) -> list[_Column]:
         numbers, distinct = column.cast(pl.Int8).fill_null(2).to_numpy(), ["false", "true", None]
     else:
         text = column.cast(pl.String)
-        numbers, first_rows = factorize(keys_of(text))
+        numbers, first_rows = factorize(text)
         distinct = [typed(value) for value in text.gather(first_rows).to_list()]
     signals = np.array([value if isinstance(value, float) else np.nan for value in distinct])
     keys = keys_of(pl.Series([value if isinstance(value, str) else None for value in distinct], dtype=pl.String))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..models import next_activity, risk, timing
 from ..models.compiled import Array, Record, Records, entry, kernel, record, routine
+from ..models.lanes import prefetch
 from . import cases, contexts, encoder, keys
 from .cases import ENDED, EVICTED, NONE, TIMED_OUT
 from .packing import Packed
@@ -26,6 +27,8 @@ PREDICTION = record(
 CLOSING = record(case_number="i8", time="i8", closed_at="i8", slot="i4", reason="i4")
 
 _ALWAYS = 1 << 62
+_LOOK_AHEAD = 2  # events
+_SLOTS_IN_CACHE = 512
 
 
 class Output(NamedTuple):
@@ -43,6 +46,8 @@ def run(state: State, packed: Packed, output: Output, start: int) -> int:
         event = packed.events[row]
         if not cases.has_room(state.cases, event):
             return row
+        if row + 2 * _LOOK_AHEAD < len(packed.events) and len(state.pending) > _SLOTS_IN_CACHE:
+            _prefetch(state, packed.events[row + _LOOK_AHEAD].case, packed.events[row + 2 * _LOOK_AHEAD].case)
         if cases.is_duplicate(state.cases, event):
             output.predictions[row].case_number = 0
             continue
@@ -56,6 +61,25 @@ def expire(state: State, output: Output) -> None:
     """Close the cases that have been idle for too long by the clock."""
     while cases.overdue(state.cases) != NONE:
         close(state, state.cases.stream[0].oldest, TIMED_OUT, output)
+
+
+@kernel
+def _prefetch(state: State, soon: int, later: int) -> None:
+    """With many open cases, most of an event's time would go on waiting for its case's rows."""
+    index = state.cases.slots
+    prefetch(index.buckets, later & (len(index.buckets) - 1))
+    slot = index.buckets[soon & (len(index.buckets) - 1)] - 1  # usually the case's
+    if slot >= 0:
+        prefetch(index.keys, slot)
+        prefetch(state.cases.records, slot)
+        prefetch(state.encoder.prefixes, slot)
+        prefetch(state.encoder.counts, slot)
+        prefetch(state.encoder.signals, slot)
+        prefetch(state.encoder.tokens, slot)
+        prefetch(state.encoder.cells, slot)
+        prefetch(state.pending, slot)
+        prefetch(state.risk.pending, slot)
+        prefetch(state.risk.kept, slot)
 
 
 @kernel

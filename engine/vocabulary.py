@@ -13,7 +13,7 @@ MAX_ATTRIBUTES = 256
 COUNTS_IN_RISK = 256
 """The risk model looks at the counts of this many activities."""
 
-PREFIX_FEATURES = 16
+PREFIX_FEATURES = 9
 SIGNAL_FEATURES = 5
 NO_FEATURE = -1
 NO_SIGNAL = -1

@@ -13,6 +13,8 @@ from numba.core import cgutils, types
 from numba.core.datamodel.models import PrimitiveModel
 from numba.extending import intrinsic, overload, register_model
 
+from .compiled import Array, kernel
+
 WIDTH = 8
 Lanes: TypeAlias = Any
 
@@ -91,6 +93,24 @@ def total(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
     signature = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
     add = cgutils.get_or_insert_function(builder.module, signature, f"llvm.vector.reduce.fadd.v{WIDTH}f32")
     return builder.call(add, [ir.FloatType()(-0.0), values[0]], fastmath=("reassoc",))
+
+
+@_instruction(types.none, 2)
+def _prefetch(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    pointer = ir.IntType(8).as_pointer()
+    signature = ir.FunctionType(ir.VoidType(), [pointer, _INT, _INT, _INT])
+    data = builder.bitcast(context.make_array(kinds[0])(context, builder, values[0]).data, pointer)
+    prefetch = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(prefetch, [builder.gep(data, [values[1]]), _INT(0), _INT(3), _INT(1)])
+    return context.get_dummy_value()
+
+
+@kernel
+def prefetch(array: Array, row: int) -> None:
+    """Start to fetch `array[row]`, or its first half kilobyte, into the cache. A row out of range does no harm."""
+    size = array.strides[0]
+    for offset in range(0, min(size, 512) + 63, 64):
+        _prefetch(array, row * size + min(offset, size - 1))
 
 
 def _binary(emit: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:

@@ -20,7 +20,7 @@ from .lanes import WIDTH, lane_numbers, load, spread, store, total
 
 END = 0
 LANES = 4 * WIDTH
-WEIGHT_ROWS = 1 << 17
+WEIGHT_ROWS = 1 << 18
 COUNT_ROWS = 1 << 16
 MAX_TOKENS = 384
 COUNTED_CONTEXTS = 3
@@ -30,8 +30,8 @@ COUNTED_CONTEXTS = 3
 _ATTRIBUTE_VARIANCE = 0.2  # for up to `_FULL_ATTRIBUTES`; more of them share it
 _FULL_ATTRIBUTES = 4
 _CONFIDENCE_GAIN = 2.4
-_BACKOFF = 1.5
-_BLEND_PRIOR, _BLEND_PRIOR_WEIGHT, _BLEND_LEAN = 0.6, 3.0, 0.1
+_BACKOFF = 2.4
+_BLEND_PRIOR, _BLEND_PRIOR_WEIGHT, _BLEND_LEAN = 0.6, 5.0, 0.1
 _NOTHING_TO_LEARN = 0.998
 _REVIEW_EVERY = 16
 _LARGEST_COUNT = 1e6  # counts are halved here, well before float32 stops adding ones

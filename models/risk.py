@@ -40,6 +40,7 @@ _LONGEST_RUN = 8.0  # cases by which one label may lead before the regression wa
 _RUN_LEAK = 0.0005  # lets a lasting change of the base rate through
 _REFRESH_GROWTH = 0.06
 _REFRESH_LATEST = 2048
+_LEAST_SCANNED = 128  # slots
 _MEMORY = 20_000.0  # cases
 _WORTH_IMPUTING = 0.02  # waiting prefixes for each settled one
 
@@ -145,10 +146,10 @@ def release(risk: Risk, slot: int, slots: int) -> None:
     model.cases += pending.prefixes > 0
     model.prefixes += pending.prefixes
     pending.prefixes = 0
-    # A refresh reads every slot, so with many open cases it has to be rarer.
-    if model.cases - model.refreshed > max(min(model.cases * _REFRESH_GROWTH, _REFRESH_LATEST), slots // 32):
+    since = model.cases - model.refreshed
+    if since > min(model.cases * _REFRESH_GROWTH, _REFRESH_LATEST):
         model.refreshed = model.cases
-        _refresh(risk, slots)
+        _refresh(risk, slots, 1 + slots // (since + _LEAST_SCANNED))
 
 
 @kernel
@@ -165,10 +166,10 @@ def _chance(odds: float, score: float) -> float:
 @kernel
 def _score(model: Record, cells: Array) -> float:
     """The prefix's log odds ratio to the base rate."""
-    score = np.float32(0)
+    even, odd = np.float32(0), np.float32(0)  # two sums, so that one addition need not wait for the other
     for feature in range(len(cells)):
-        score += (model.weight[feature] + np.float32(_PRIOR_WEIGHT)) * model.evidence[cells[feature]]
-    return model.bias + score
+        even, odd = odd, even + (model.weight[feature] + np.float32(_PRIOR_WEIGHT)) * model.evidence[cells[feature]]
+    return model.bias + (even + odd)
 
 
 @kernel
@@ -215,10 +216,10 @@ def _regress(model: Record, cells: Array, label: int, weight: float, inputs: Arr
 
 
 @routine
-def _refresh(risk: Risk, slots: int) -> None:
+def _refresh(risk: Risk, slots: int, stride: int) -> None:
     """Turn the tallies into evidence, and let old cases fade."""
     model, waiting = risk.model[0], risk.scratch[0].waiting
-    positive_share = _tally_waiting(risk, slots)
+    positive_share = _tally_waiting(risk, slots, stride)
     odds = _odds(model.totals[0] + model.expected[0], model.totals[1] + model.expected[1])
     fade = min(1.0, _MEMORY / (model.totals[0] + model.totals[1] + 1))
     for feature in range(risk.kept.shape[2]):
@@ -241,8 +242,11 @@ def _refresh(risk: Risk, slots: int) -> None:
 
 
 @kernel
-def _tally_waiting(risk: Risk, slots: int) -> float:
-    """Fill `scratch.waiting` and `model.expected`. Returns the share of the waiting prefixes that will be positive."""
+def _tally_waiting(risk: Risk, slots: int, stride: int) -> float:
+    """Fill `scratch.waiting` and `model.expected`. Returns the share of the waiting prefixes that will be positive.
+
+    Only one slot in `stride` is read, so that the cost for each case does not grow with the number of open ones.
+    """
     model, waiting = risk.model[0], risk.scratch[0].waiting
     arrived = model.delays.arrived
     alive = delays.review(model.delays, 2)
@@ -251,10 +255,10 @@ def _tally_waiting(risk: Risk, slots: int) -> float:
         alive, positive_share = 1.0, 0.0
     mass = 0.0
     if alive * model.delays.waiting > _WORTH_IMPUTING * (arrived[0] + arrived[1]):
-        for slot in range(slots):
+        for slot in range(model.cases % stride, slots, stride):
             for place in range(KEPT_PREFIXES):
                 if risk.pending[slot].stands_for[place]:
-                    weight = alive * _weight_of(model, risk.pending[slot], place)
+                    weight = stride * alive * _weight_of(model, risk.pending[slot], place)
                     mass += weight
                     for cell in risk.kept[slot, place]:
                         _list(model, cell)
