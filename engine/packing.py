@@ -13,7 +13,7 @@ from ..models.compiled import Array, Records, allocating_entry, entry, record
 from .errors import InputError
 from .events import Event, EventBatch
 from .keys import NO_KEY, factorize, key_of, keys_of
-from .values import typed
+from .values import may_be_special, typed
 from .vocabulary import ENDS, Attribute, Vocabulary
 
 EVENT = record(
@@ -149,14 +149,17 @@ def _typed_columns(column: pl.Series) -> list[_Column]:
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise InputError(f'attribute "{column.name}" is of type {column.dtype}: give numbers, booleans or text')
     if column.dtype == pl.Boolean:
-        numbers, distinct = column.cast(pl.Int8).fill_null(2).to_numpy(), ["false", "true", None]
+        numbers, distinct = column.cast(pl.Int8).fill_null(2).to_numpy(), pl.Series(["false", "true", None])
     else:
         text = column.cast(pl.String)
         numbers, first_rows = factorize(text)
-        distinct = [typed(value) for value in text.gather(first_rows).to_list()]
-    signals = np.array([value if isinstance(value, float) else np.nan for value in distinct])
-    keys = keys_of(pl.Series([value if isinstance(value, str) else None for value in distinct], dtype=pl.String))
-    categories = np.where(keys != NO_KEY, keys & _CATEGORY_BITS, np.nan)
+        distinct = text.gather(first_rows)
+    signals, categories = np.full(len(distinct), np.nan), keys_of(distinct) & _CATEGORY_BITS
+    categories = np.where(categories != NO_KEY, categories, np.nan)
+    places = may_be_special(distinct).arg_true()
+    for place, value in zip(places.to_list(), map(typed, distinct.gather(places).to_list()), strict=True):
+        categories[place] = _category(value) if isinstance(value, str) else np.nan
+        signals[place] = value if isinstance(value, float) else np.nan
     parts = ((True, signals), (False, categories))
     return [_Column(column.name, numeric, each[numbers]) for numeric, each in parts if not np.isnan(each).all()]
 

@@ -3,6 +3,8 @@
 import math
 import re
 
+import polars as pl
+
 NUMBER = r"^[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
 """Plain decimal numbers. With a leading zero, as in 007, it is a code."""
 
@@ -12,6 +14,7 @@ MISSING += ["inf", "-inf", "Inf", "-Inf", "INF", "-INF", "Infinity", "-Infinity"
 
 _is_number = re.compile(NUMBER).fullmatch
 _ABSENT = frozenset(["", *MISSING])
+_WORDS = ["true", "false", *map(str.lower, MISSING)]
 
 
 def typed(value: object) -> float | str | None:
@@ -29,3 +32,8 @@ def typed(value: object) -> float | str | None:
         return typed(str(value))
     number = float(value)
     return number if math.isfinite(number) else None
+
+
+def may_be_special(text: pl.Series) -> pl.Series:
+    """False where `typed` would return the text as it is, which spares identifiers and names a call each."""
+    return text.str.to_lowercase().is_in(_WORDS) | text.cast(pl.Float64, strict=False).is_not_null()

@@ -36,8 +36,7 @@ _LEAST_SHRINKAGE = 0.5  # and at least this many cases with the rarer label
 _NEARNESS = 0.5 ** np.arange(4)  # of bins 0 to 3 apart
 _HEAVIEST_CASE = 2.0  # in cases of usual length: one long stay must not outvote many short ones
 _DRIFT = 1e-5  # part of a prior variance that returns with each label
-_LONGEST_RUN = 8.0  # cases by which one label may lead before the regression waits for the other
-_RUN_LEAK = 0.0005  # lets a lasting change of the base rate through
+_LONGEST_RUN = 12.0  # cases of the other label that an unbroken run may lack before the regression waits for one
 _REFRESH_GROWTH = 0.06
 _REFRESH_LATEST = 2048
 _LEAST_SCANNED = 128  # slots
@@ -54,7 +53,7 @@ RISK = record(
     bias_explained="f8",
     totals=("f8", 2),
     expected=("f8", 2),  # the same for the prefixes that waited at the latest refresh
-    run="f8",  # recent positives, less those that the base rate would give
+    run="f8",  # the positives of the current run of one label, less those that the base rate would give
     cases="i8",
     prefixes="i8",
     refreshed="i8",  # `cases` at the latest refresh
@@ -193,10 +192,9 @@ def _regress(model: Record, cells: Array, label: int, weight: float, inputs: Arr
     would teach that every prefix has their label."""
     odds = _odds(model.totals[0], model.totals[1])
     surplus = weight * (label - _chance(odds, 0.0))
-    model.run -= _RUN_LEAK * weight * model.run
-    if abs(model.run) > _LONGEST_RUN and surplus * model.run > 0:
+    model.run = surplus + (model.run if surplus * model.run > 0 else 0.0)
+    if abs(model.run) > _LONGEST_RUN:
         return
-    model.run += surplus
 
     one, doubt = np.float32(1), np.float32(0)
     for feature in range(len(cells)):
