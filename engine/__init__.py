@@ -1,7 +1,7 @@
 """Running cases, their prefix encoder and the predictors, behind one `Engine`."""
 
+from ..models.errors import InputError
 from .engine import Engine
-from .errors import InputError
 from .events import Event, EventBatch
 from .predictions import Prediction, PredictionBatch
 from .settings import RiverModel, Settings

@@ -13,12 +13,13 @@ NONE = -1
 ENDED, TIMED_OUT, EVICTED = range(3)
 REASONS = ("ended", "timeout", "evicted")
 
-# A lone event that is this far ahead, and ten idle timeouts too, is more likely misdated than the new present.
+# A lone event further ahead than the idle timeout, or than this if there is none, may well be misdated.
 _SUSPECT_JUMP = 30 * 86_400_000_000
 
 CASE = record(
     number="i8",
     heard="i8",  # the clock at its latest event
+    latest="i8",  # the time of that event, which may be ahead of the clock
     older="i4",
     newer="i4",  # in a free slot, the next free one
     at_risk="?",
@@ -95,15 +96,18 @@ def tick(cases: Cases, event: Record) -> None:
     """Count an event and move the clock to it. A far jump counts only once another case's event confirms it."""
     stream = cases.stream[0]
     stream.events += 1
-    time = event.time
+    time, far = event.time, cases.limits[0].idle_timeout or _SUSPECT_JUMP
     if stream.events == 1:
         stream.clock = time
-    elif time - stream.clock <= max(_SUSPECT_JUMP, 10 * cases.limits[0].idle_timeout):
+    elif stream.cases_opened == 1 == stream.open and stream.clock - time > far:  # the very first was the misdated one
+        stream.clock = cases.records[stream.oldest].heard = time
+    elif time - stream.clock <= far:
         stream.suspect_case = keys.NO_KEY
     elif stream.suspect_case in (keys.NO_KEY, event.case):
         stream.suspect_case, stream.suspect_time, time = event.case, time, stream.clock
     else:
-        time = min(time, stream.suspect_time)
+        if abs(time - stream.suspect_time) > far:
+            time = min(time, stream.suspect_time)
         stream.suspect_case, stream.suspect_time = event.case, event.time
     stream.late_events += event.time < stream.clock
     stream.clock = max(stream.clock, time)
@@ -113,13 +117,21 @@ def tick(cases: Cases, event: Record) -> None:
 def overdue(cases: Cases) -> int:
     """The slot of a case that has been idle for longer than the timeout, or NONE."""
     stream, timeout = cases.stream[0], cases.limits[0].idle_timeout
-    if timeout and stream.oldest != NONE and stream.clock - cases.records[stream.oldest].heard > timeout:
-        return stream.oldest
+    while timeout and stream.oldest != NONE and stream.clock - cases.records[stream.oldest].heard > timeout:
+        latest = cases.records[stream.oldest].latest
+        if stream.clock - latest > timeout:
+            return stream.oldest
+        touch(cases, stream.oldest, latest)  # it spoke before the clock believed it
     return NONE
 
 
 @kernel
-def open_case(cases: Cases, key: int) -> int:
+def idle_since(case: Record) -> int:
+    return max(case.heard, case.latest)
+
+
+@kernel
+def open_case(cases: Cases, key: int, time: int) -> int:
     stream = cases.stream[0]
     slot = stream.free
     if slot == NONE:
@@ -131,12 +143,14 @@ def open_case(cases: Cases, key: int) -> int:
     stream.open += 1
     stream.cases_opened += 1
     cases.records[slot].number, cases.records[slot].at_risk = stream.cases_opened, cases.limits[0].outcome
+    cases.records[slot].latest = time
     _append(cases, slot)
     return slot
 
 
 @kernel
-def touch(cases: Cases, slot: int) -> None:
+def touch(cases: Cases, slot: int, time: int) -> None:
+    cases.records[slot].latest = time
     _unlink(cases, slot)
     _append(cases, slot)
 

@@ -8,13 +8,14 @@ from . import encoder
 from .cases import NONE
 from .keys import NO_KEY
 from .settings import Settings
-from .vocabulary import Vocabulary
+from .vocabulary import OTHER, Vocabulary
 
 
 def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) -> None:
     """Raises ValueError, with the name of the first field that cannot be right."""
     stream, is_open = arrays["stream"][0], arrays["case_keys"] != NO_KEY
-    slots, last_code = len(is_open), len(arrays["next_activities"]) - 1
+    slots, names = len(is_open), len(vocabulary.activity_names)
+    last_code = OTHER if names == OTHER else names - 1
     prefixes, pending, activities = arrays["prefixes"][is_open], arrays["pending"][is_open], arrays["next_activities"]
     ids = len(arrays["ids"])
     ranges = {
@@ -31,19 +32,28 @@ def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) 
         "timed activity": (pending["timing"]["latest"]["activity"], 0, last_code),
         "kept activity": (pending["timing"]["kept"]["activity"], 0, last_code),
         "median": (arrays["timing_medians"]["middle"], 0, medians.BINS - 1),
-        "commonest": (arrays["next_totals"]["commonest"], 0, max(last_code, 0)),
+        "commonest": (arrays["next_totals"]["commonest"], 0, last_code),
         "quantile sample": (arrays["quantiles"]["size"], 0, quantiles.SAMPLE),
         "transitions": (arrays["shared"]["transitions"], 0, encoder.MAX_TRANSITIONS),
-        "transition pairs": (arrays["shared"]["transition_pairs"], 0, max(last_code, 0)),
+        "transition pairs": (arrays["shared"]["transition_pairs"], 0, last_code),
         "risk categories": (arrays["risk"]["categories"], 0, risk.CATEGORY_CELLS),
         "features": (arrays["cells"].shape[1], 0, risk.FEATURES),
         "attributes": (arrays["tokens"].shape[1], 0, next_activity.MAX_TOKENS),
-        "vocabulary": (len(vocabulary.activity_names) - 1, 0, max(last_code, 0)),
+        "vocabulary": (last_code, 0, max(len(activities) - 1, 0)),
     }
     for name, (values, lowest, highest) in ranges.items():
         if np.any((values < lowest) | (values > highest)):
             raise ValueError(f"{name} is out of range")
+    for name, array in arrays.items():
+        _check_numbers(name, array)
     _check_chains(arrays["cases"], is_open, stream)
+
+
+def _check_numbers(name: str, array: Array) -> None:
+    for field in array.dtype.names or ():
+        _check_numbers(f"{name}.{field}", array[field])
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"{name} is not finite")
 
 
 def _check_chains(cases: Array, is_open: Array, stream: np.void) -> None:

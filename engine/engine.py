@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from ..models.compiled import Array, compiled_for
+from ..models.errors import InputError
 from . import step
 from .cases import COUNTERS
-from .errors import InputError
-from .events import Event, EventBatch
+from .events import Event, EventBatch, event_from
 from .features import named_features
 from .keys import key_of, place_of
-from .packing import EPOCH, MICROSECOND, Packed, Packer
+from .packing import Packed, Packer
 from .plugins import Observation, plugins_for
 from .predictions import Prediction, PredictionBatch, closed_frame, one_prediction, prediction_frame
 from .settings import Settings
@@ -54,6 +53,8 @@ class Engine:
 
     def process(self, batch: EventBatch) -> PredictionBatch:
         """Take the events in order. How a stream is cut into batches makes no difference to its predictions."""
+        if not isinstance(batch, EventBatch):
+            raise InputError(f"process takes an EventBatch, not a {type(batch).__name__}: read_log(frame).batch is one")
         packed = self._packer.pack_batch(batch)
         output = self._output(len(batch), self.store.stream.open)
         opened_before = int(self.store.stream.cases_opened)
@@ -64,17 +65,14 @@ class Engine:
     def process_one(self, event: Event | Mapping[str, Any]) -> Prediction | None:
         """Take one event, or its wire form as a mapping. Returns None for a duplicate."""
         if not isinstance(event, Event):
-            try:
-                event = msgspec.convert(event, Event)
-            except msgspec.ValidationError as error:
-                raise InputError(f"cannot read the event: {error}") from None
+            event = event_from(event)
         packed = self._packer.pack_events((event,))
         if len(self._single.closings) <= self.store.sizes.slots:
             self._single = self._output(1, 2 * self.store.sizes.slots)
         output = self._single
         output.closed[0] = 0
         self._advance(packed, output)
-        time = event.time if event.time.tzinfo else EPOCH + self._packer.instant(event.time) * MICROSECOND
+        time = event.time if event.time.tzinfo else event.time.replace(tzinfo=self._packer.zone)
         prediction = one_prediction(event.case, event.activity, time, output, self.vocabulary)
         if not prediction.case_number:
             return None
@@ -87,7 +85,7 @@ class Engine:
         stream = self.store.stream
         stream.clock = max(stream.clock, self._packer.instant(time))
         output = self._output(0, stream.open)
-        step.expire(self.store.state, output)
+        self._run_kernels(self._packer.pack_events(()), output)
         self._close_in_plugins(output.closings[: output.closed[0]])
         return self._name_cases(pl.Series(dtype=pl.String), output, int(stream.cases_opened))
 

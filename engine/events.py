@@ -1,13 +1,14 @@
 """Events, one at a time and as columns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import polars as pl
 
-from .errors import InputError
+from ..models.errors import InputError
 
 EVENT_SCHEMA = pl.Schema(
     {
@@ -31,6 +32,14 @@ class Event(msgspec.Struct, forbid_unknown_fields=True):
     resource: str | None = None
     attributes: dict[str, float | bool | str | None] = {}
     end: bool = False
+
+
+def event_from(fields: Mapping[str, Any]) -> Event:
+    """Check an event in its wire form."""
+    try:
+        return msgspec.convert(fields, Event)
+    except msgspec.ValidationError as error:
+        raise InputError(f"cannot read the event: {error}") from None
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from ..models.compiled import Array, Records, allocating_entry, entry, record
-from .errors import InputError
-from .events import Event, EventBatch
+from ..models.errors import InputError
+from .events import Event, EventBatch, event_from
 from .keys import NO_KEY, factorize, key_of, keys_of
 from .values import may_be_special, typed
 from .vocabulary import ENDS, Attribute, Vocabulary
@@ -53,41 +54,45 @@ class Packer:
 
     def __init__(self, vocabulary: Vocabulary, timezone: str) -> None:
         self._vocabulary = vocabulary
-        self._zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
+        self.zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
 
     def instant(self, time: datetime) -> int:
-        return ((time if time.tzinfo else time.replace(tzinfo=self._zone)) - EPOCH) // MICROSECOND
+        return ((time if time.tzinfo else time.replace(tzinfo=self.zone)) - EPOCH) // MICROSECOND
 
     def pack_events(self, events: Sequence[Event]) -> Packed:
-        heads, values = bytearray(), bytearray()
-        for event in events:
-            if not (event.case and event.activity):
-                raise InputError("an event needs a case and an activity that are not empty")
-            code, feature, roles = self._vocabulary.activity(event.activity)
-            first, time = len(values) // VALUE.itemsize, self.instant(event.time)
-            if event.attributes:
-                self._pack_attributes(event, values)
-            heads += _EVENT_BYTES.pack(
-                key_of(event.case.encode()),
-                key_of(event.resource.encode()) if event.resource else NO_KEY,
-                key_of(event.id.encode()) if event.id else NO_KEY,
-                time,
-                first,
-                len(values) // VALUE.itemsize,
-                self._local_quarter(time // _QUARTER),
-                code,
-                feature,
-                roles | ENDS * event.end,
-            )
+        heads, values, vocabulary = bytearray(), bytearray(), self._vocabulary
+        for event, keys, time, attributes in [self._read(event) for event in events]:  # admit nothing if one is bad
+            code, feature, roles = vocabulary.activity(event.activity)
+            first = len(values) // VALUE.itemsize
+            for name, numeric, value in attributes:
+                values += _VALUE_BYTES.pack(value, *vocabulary.attribute(name, numeric))
+            quarter, roles = self._local_quarter(time // _QUARTER), roles | ENDS * event.end
+            heads += _EVENT_BYTES.pack(*keys, time, first, first + len(attributes), quarter, code, feature, roles)
         return Packed(np.frombuffer(heads, EVENT), np.frombuffer(values, VALUE))
 
-    def _pack_attributes(self, event: Event, values: bytearray) -> None:
-        for name, raw in sorted(event.attributes.items()):
-            value = typed(raw)
-            if isinstance(value, str):
-                values += _VALUE_BYTES.pack(_category(value), *self._vocabulary.attribute(name, False))
-            elif value is not None:
-                values += _VALUE_BYTES.pack(value, *self._vocabulary.attribute(name, True))
+    def _read(self, event: Event) -> tuple[Event, tuple[int, int, int], int, list[tuple[str, bool, float]]]:
+        """An `Event` does not check its own fields, so a wrong type shows only here."""
+        try:
+            if not (event.case and event.activity.encode() and event.end in (False, True)):
+                raise InputError("an event needs a case and an activity that are not empty, and a boolean `end`")
+            keys = (
+                key_of(event.case.encode()),
+                NO_KEY if event.resource is None else key_of(event.resource.encode()),
+                NO_KEY if event.id is None else key_of(event.id.encode()),
+            )
+            attributes = []
+            for name, raw in sorted(event.attributes.items()):
+                value, _ = typed(raw), name.encode()
+                if value is not None:
+                    attributes.append(
+                        (name, False, _category(value)) if isinstance(value, str) else (name, True, value)
+                    )
+            return event, keys, self.instant(event.time), attributes
+        except UnicodeEncodeError:
+            raise InputError("the event has text that is not valid Unicode (a lone surrogate)") from None
+        except (AttributeError, TypeError):
+            event_from(msgspec.structs.asdict(event))  # names the field
+            raise InputError("the time of an Event is a datetime, and its attributes are a dict") from None
 
     def pack_batch(self, batch: EventBatch) -> Packed:
         frame = batch.events
@@ -101,7 +106,7 @@ class Packer:
 
         times = frame["time"].to_physical().to_numpy(writable=True)
         quarters = times // _QUARTER
-        if self._zone is not UTC:
+        if self.zone is not UTC:
             distinct, places = np.unique(quarters, return_inverse=True)
             quarters = np.array([self._local_quarter(quarter) for quarter in distinct.tolist()], np.int64)[places]
         known = np.array([self._vocabulary.activity(name) for name in names], np.int64).reshape(-1, 3)
@@ -126,10 +131,10 @@ class Packer:
 
     def _local_quarter(self, quarter: int) -> int:
         time = quarter * _QUARTER
-        if self._zone is not UTC:
+        if self.zone is not UTC:
             nearest = min(max(time // 1_000_000, -(1 << 35)), 1 << 37)  # that is still a datetime in every zone
             time += (
-                (EPOCH + timedelta(seconds=nearest)).astimezone(self._zone).utcoffset() or timedelta()
+                (EPOCH + timedelta(seconds=nearest)).astimezone(self.zone).utcoffset() or timedelta()
             ) // MICROSECOND
         return time // _QUARTER
 
@@ -146,7 +151,7 @@ def _typed_columns(column: pl.Series) -> list[_Column]:
         numbers = column.cast(pl.Float64).to_numpy()
         finite = np.isfinite(numbers)
         return [_Column(column.name, True, np.where(finite, numbers, np.nan))] if finite.any() else []
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise InputError(f'attribute "{column.name}" is of type {column.dtype}: give numbers, booleans or text')
     if column.dtype == pl.Boolean:
         numbers, distinct = column.cast(pl.Int8).fill_null(2).to_numpy(), pl.Series(["false", "true", None])

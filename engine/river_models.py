@@ -5,7 +5,7 @@ import inspect
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, cast
 
-from .errors import InputError
+from ..models.errors import InputError
 from .river_state import dump_model, is_modelling, load_model
 from .settings import RiverModel
 

@@ -18,7 +18,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from .errors import InputError
+from ..models.errors import InputError
 
 # The rest of river reads files, downloads data, wraps other frameworks, or has no part in a classifier.
 _PACKAGES = {

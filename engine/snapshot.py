@@ -2,15 +2,16 @@
 
 import zipfile
 import zlib
+from tokenize import TokenError
 from typing import IO, Any
 
 import msgspec
 import numpy as np
 
 from ..models.compiled import Array
+from ..models.errors import InputError
 from .consistency import check
 from .engine import Engine
-from .errors import InputError
 from .keys import NO_KEY
 from .settings import Settings
 from .state import Sizes, Store, layout
@@ -52,7 +53,7 @@ def read(file: IO[bytes]) -> Engine:
             return _restore(archive)
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, TokenError) as error:
         raise InputError(f"not a Foretrace snapshot, or a damaged one ({error})") from None
 
 
@@ -75,7 +76,9 @@ def _restore(archive: zipfile.ZipFile) -> Engine:
     arrays = {name: _read_array(archive, name, *spec) for name, spec in specs.items()}
     check(arrays, engine.settings, engine.vocabulary)
     engine.store = Store(engine.settings, manifest.sizes, arrays)
-    engine.store.case_names[arrays["case_keys"] != NO_KEY] = manifest.case_ids
+    engine.store.case_names[arrays["case_keys"] != NO_KEY] = np.array(manifest.case_ids, object).reshape(
+        engine.store.stream.open
+    )
     for name, plugin in engine.plugins.items():
         plugin.load(archive.read(f"{name}.river"))
     return engine

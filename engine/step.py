@@ -53,14 +53,9 @@ def run(state: State, packed: Packed, output: Output, start: int) -> int:
             continue
         cases.tick(state.cases, event)
         _step(state, event, packed.values, output, row)
-    return len(packed.events)
-
-
-@entry
-def expire(state: State, output: Output) -> None:
-    """Close the cases that have been idle for too long by the clock."""
-    while cases.overdue(state.cases) != NONE:
+    while cases.overdue(state.cases) != NONE:  # the clock may have been moved without an event
         close(state, state.cases.stream[0].oldest, TIMED_OUT, output)
+    return len(packed.events)
 
 
 @kernel
@@ -88,10 +83,10 @@ def _step(state: State, event: Record, values: Array, output: Output, row: int) 
     prediction.activity_probability = prediction.surprise = math.nan
     slot = _find_case(state, event, output)
     if slot == NONE:
-        slot = cases.open_case(state.cases, event.case)
+        slot = cases.open_case(state.cases, event.case, event.time)
         encoder.begin(state.encoder, slot, event)
     else:
-        cases.touch(state.cases, slot)
+        cases.touch(state.cases, slot, event.time)
         prediction.activity_probability = _learn_next(state, slot, event.activity)
         wait = encoder.seconds(state.encoder.prefixes[slot].time, event.time)
         timing.learn(state.timing, timing.NEXT, state.pending[slot].timing.latest, wait, 1.0)
@@ -116,8 +111,7 @@ def _find_case(state: State, event: Record, output: Output) -> int:
         leaving, reason = cases.overdue(state.cases), TIMED_OUT
         if leaving == NONE and slot != NONE and limits.idle_timeout:
             # The clock does not follow a far jump at once, but the case's own wait is plain to see.
-            heard = max(state.cases.records[slot].heard, state.encoder.prefixes[slot].time)
-            leaving = slot if event.time - heard > limits.idle_timeout else NONE
+            leaving = slot if event.time - cases.idle_since(state.cases.records[slot]) > limits.idle_timeout else NONE
         elif leaving == NONE and slot == NONE and stream.open == limits.max_open_cases:
             leaving, reason = stream.oldest, EVICTED
         if leaving == NONE:
@@ -166,7 +160,7 @@ def close(state: State, slot: int, reason: int, output: Output) -> None:
     closing.case_number, closing.slot, closing.reason, closing.time = case.number, slot, reason, prefix.time
     closing.closed_at = prefix.time if reason == ENDED else max(clock, prefix.time)
     if reason == TIMED_OUT:
-        closing.closed_at = max(case.heard, prefix.time) + state.cases.limits[0].idle_timeout
+        closing.closed_at = cases.idle_since(case) + state.cases.limits[0].idle_timeout
     output.closed[0] += 1
     cases.close_case(state.cases, slot, reason)
 

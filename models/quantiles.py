@@ -13,6 +13,7 @@ SAMPLE = 512
 
 # Even steps on a normal scale: narrow bins in the tails, where the warning signs are.
 _LEVELS = np.array([NormalDist().cdf(z) for z in np.linspace(-2.2, 2.2, BINS - 1)])
+_ABOVE_ALL = float(np.finfo(np.float32).max)
 
 QUANTILES = record(size="i8", edges=("f4", 2 * WIDTH), sample=("f4", SAMPLE))
 
@@ -28,7 +29,7 @@ def observe(quantiles: Record, value: Single) -> None:
     quantiles.sample[place] = value
     quantiles.size += 1
     for edge in range(2 * WIDTH):
-        quantiles.edges[edge] = quantiles.sample[int(_LEVELS[edge] * quantiles.size)] if edge < BINS - 1 else np.inf
+        quantiles.edges[edge] = quantiles.sample[int(_LEVELS[edge] * quantiles.size)] if edge < BINS - 1 else _ABOVE_ALL
 
 
 @kernel

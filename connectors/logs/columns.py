@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 from .limits import check_name
 from .options import LogOptions
 from .table import Table, as_text, is_scalar

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 from .columns import count_roles
 from .files import read_text
 from .formulas import unescape

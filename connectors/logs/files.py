@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 from .limits import check_expansion
 
 Format = Literal["xes", "csv", "tsv", "jsonl", "parquet"]

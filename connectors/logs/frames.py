@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 from .files import read_blocks
 from .limits import check_expansion, check_nesting
 from .table import Table, check_names

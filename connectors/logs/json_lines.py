@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from ...engine.errors import InputError
 from ...engine.events import Event
+from ...models.errors import InputError
 from .columns import ID
 from .files import read_text
 from .frames import flatten

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 
 MAX_COLUMNS = 5_000
 MAX_NESTING = 32

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from pydantic import ValidationError
 
-from ...engine.errors import InputError
 from ...engine.events import EVENT_SCHEMA, EventBatch
+from ...models.errors import InputError
 from .attributes import read_attributes
 from .columns import FLAGS, Roles, find_attributes, find_roles, is_case_attribute
 from .delimited import read_delimited

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 from .limits import check_columns, check_name
 
 _QUOTED_CHARACTERS = 60

@@ -8,8 +8,8 @@ from typing import IO, cast
 
 import polars as pl
 
-from ...engine.errors import InputError
 from ...engine.events import EventBatch
+from ...models.errors import InputError
 from ..atomic import replacing
 from .columns import ATTRIBUTE_PREFIX, ID, is_reserved
 from .files import format_of, is_gzipped

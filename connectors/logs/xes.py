@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 from .columns import CASE_PREFIX
 from .limits import check_columns, check_expansion, check_name
 from .table import Table, check_names

@@ -14,7 +14,7 @@ from xml.parsers import expat
 
 import polars as pl
 
-from ...engine.errors import InputError
+from ...models.errors import InputError
 from .files import read_blocks
 from .limits import check_nesting, check_tag
 

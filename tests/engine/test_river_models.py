@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from river import datasets, stats
 
-from foretrace.engine.errors import InputError
 from foretrace.engine.river_models import build_classifier, dump_model, load_model
 from foretrace.engine.settings import RiverModel
+from foretrace.models.errors import InputError
 
 
 def table(river, **params):
