@@ -1,0 +1,1 @@
+"""Stochastic process models: nets and trees that give each trace a probability."""
