@@ -1,0 +1,118 @@
+"""PNML, in the dialects of pm4py and ProM, with the weights of ProM's StochasticPetriNet package."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...models.errors import InputError
+from ...models.stochastic.net import Marking, StochasticNet, Transition
+from .numbers import MAX_TOKENS, read_count, read_weight
+from .xml_tree import Element, by_id, read_xml
+
+INVISIBLE = "$invisible$"
+WEIGHTS_TOOL = "StochasticPetriNet"
+OUR_TOOL = "Foretrace"
+
+
+def read_pnml(path: Path) -> StochasticNet:
+    """The control flow and its weights. Guards, variables and delays are left out."""
+    nets = read_xml(path, "pnml").all("net")
+    if len(nets) != 1:
+        raise InputError(f"{path.name}: there must be one <net> in it, not {len(nets)}")
+    net = nets[0]
+    places, transitions = list(_on_pages(net, "place")), list(_on_pages(net, "transition"))
+    by_id(places + transitions)
+    numbers = {place.required("id"): number for number, place in enumerate(places)}
+    inputs, outputs = _arcs(net, numbers, [transition.required("id") for transition in transitions])
+    _refuse_priorities(transitions)
+    steps = tuple(_transition(*parts) for parts in zip(transitions, inputs, outputs, strict=True))
+    initial = tuple(_tokens(place.first("initialMarking", "text")) for place in places)
+    if not any(initial):
+        raise InputError(f"{net.where}: no place has a token. Give the first one an <initialMarking>")
+    final = _given_final(net, places, numbers) or _inferred_final(net, steps, initial)
+    for marking in final:
+        for step, element in zip(steps, transitions, strict=True):
+            if all(marking[place] >= tokens for place, tokens in Counter(step.inputs).items()):
+                raise InputError(
+                    f'{element.where}: transition "{step.name}" can fire in a final marking, but a run ends only where '
+                    "nothing can. Add a silent transition from that marking to a new final place"
+                )
+    return StochasticNet(tuple(numbers), steps, initial, final)
+
+
+def _on_pages(parent: Element, tag: str) -> Iterator[Element]:
+    yield from parent.all(tag)
+    for page in parent.all("page"):
+        yield from _on_pages(page, tag)
+
+
+def _tokens(text: Element | None, default: int = 0) -> int:
+    return default if text is None else read_count(text.text, "the number of tokens", text.where, MAX_TOKENS)
+
+
+def _arcs(net: Element, places: dict[str, int], transitions: list[str]) -> tuple[list[list[int]], list[list[int]]]:
+    inputs: dict[str, list[int]] = {name: [] for name in transitions}
+    outputs: dict[str, list[int]] = {name: [] for name in transitions}
+    for arc in _on_pages(net, "arc"):
+        kinds = [text.text.strip() for text in arc.all("arctype", "text")]
+        for kind in kinds + [each.attributes.get("value", "normal") for each in arc.all("type")]:
+            if kind != "normal":
+                raise InputError(f'{arc.where}: only normal arcs are supported, and this one is "{kind}"')
+        source, target = arc.required("source"), arc.required("target")
+        tokens = _tokens(arc.first("inscription", "text"), 1)
+        if source in places and target in inputs:
+            inputs[target] += [places[source]] * tokens
+        elif source in outputs and target in places:
+            outputs[source] += [places[target]] * tokens
+        else:
+            raise InputError(f'{arc.where}: "{source}" and "{target}" are not a place and a transition of this net')
+    return list(inputs.values()), list(outputs.values())
+
+
+def _properties(transition: Element) -> dict[str, Element]:
+    tools = [tool for tool in transition.all("toolspecific") if tool.attributes.get("tool") == WEIGHTS_TOOL]
+    return {entry.required("key"): entry for tool in tools for entry in tool.all("property")}
+
+
+def _refuse_priorities(transitions: list[Element]) -> None:
+    priorities = [entry for transition in transitions if (entry := _properties(transition).get("priority"))]
+    for entry in priorities:
+        if entry.text.strip() != priorities[0].text.strip():
+            raise InputError(f"{entry.where}: weights alone decide which transition fires. Give all the same priority")
+
+
+def _transition(element: Element, inputs: list[int], outputs: list[int]) -> Transition:
+    name, properties, title = element.required("id"), _properties(element), element.first("name", "text")
+    flags = [element.attributes.get("invisible", ""), properties["invisible"].text if "invisible" in properties else ""]
+    silent = any(flag.strip().lower() == "true" for flag in flags) or any(
+        tool.attributes.get("activity") == INVISIBLE for tool in element.all("toolspecific")
+    )
+    label = None if silent else name if title is None else title.text
+    entry = properties.get("weight")
+    weight = 1.0 if entry is None else read_weight(entry.text, "the weight", entry.where)
+    return Transition(name, label, tuple(inputs), tuple(outputs), weight)
+
+
+def _given_final(net: Element, places: list[Element], numbers: dict[str, int]) -> tuple[Marking, ...]:
+    markings = [tuple(_tokens(place.first("finalMarking", "text")) for place in places)]
+    for listed in net.all("finalmarkings", "marking"):
+        tokens = [0] * len(places)
+        for place in listed.all("place"):
+            if (name := place.required("idref")) not in numbers:
+                raise InputError(f'{place.where}: the final marking names "{name}", which is not a place of this net')
+            tokens[numbers[name]] = _tokens(place.first("text"))
+        markings.append(tuple(tokens))
+    # ProM lists a marking of zeros when it has none. In our own files the empty marking is meant.
+    return tuple(dict.fromkeys(markings[1:] if _our_note(net) else filter(any, markings)))
+
+
+def _our_note(net: Element) -> Element | None:
+    return next((tool for tool in net.all("toolspecific") if tool.attributes.get("tool") == OUR_TOOL), None)
+
+
+def _inferred_final(net: Element, transitions: tuple[Transition, ...], initial: Marking) -> tuple[Marking, ...]:
+    """A workflow net ends with a token in its sink, and any other net in any dead marking."""
+    sinks = set(range(len(initial))).difference(*(transition.inputs for transition in transitions))
+    if _our_note(net) or len(sinks) != 1 or sum(initial) != 1:
+        return ()
+    return (tuple(int(place in sinks) for place in range(len(initial))),)

@@ -1,0 +1,161 @@
+"""A model's structure: the inductive miner's tree, and a tree's workflow net."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from ..errors import InputError
+from .language import Language
+from .net import StochasticNet, Transition
+from .tree import Operator, StochasticTree
+
+_OPERATORS: dict[str, Operator] = {"SEQUENCE": "sequence", "XOR": "choice", "PARALLEL": "parallel", "LOOP": "loop"}
+_SOURCE, _SINK = 0, 1
+
+
+def discover_tree(language: Language, noise: float = 0.0) -> StochasticTree:
+    """The inductive miner's tree, with even probabilities. At noise 0 it can produce every variant.
+
+    Above 0, behaviour that is rarer than `noise` times its commonest alternative may be left out.
+    """
+    if not 0 <= noise <= 1:
+        raise InputError(f"the noise threshold must be between 0 and 1, not {noise}")
+    if not language.variants:
+        raise InputError("there are no traces to discover a model from")
+    from pm4py.algo.discovery.inductive.dtypes.im_ds import IMDataStructureUVCL
+    from pm4py.algo.discovery.inductive.variants.im import IMUVCL
+    from pm4py.algo.discovery.inductive.variants.imf import IMFUVCL
+
+    # The miner breaks ties in the order of sets. Unlike that of strings, an integer's hash is the same in every process.
+    activities = dict(enumerate(sorted({activity for trace in language.variants for activity in trace}), 1))
+    codes = {activity: code for code, activity in activities.items()}
+    # It also takes weights for numbers of cases, which are at least 1.
+    cases = language.weights / min(language.weights.min(), 1.0)
+    variants = sorted(zip(language.variants, cases.tolist(), strict=True))
+    log: Any = Counter({tuple(codes[activity] for activity in trace): weight for trace, weight in variants})
+    settings = {"noise_threshold": noise, "multiprocessing": False}
+    miner: Any = IMFUVCL(settings) if noise else IMUVCL(settings)
+    return _tree_of(miner.apply(IMDataStructureUVCL(log), settings), activities)
+
+
+def discover_net(language: Language, noise: float = 0.0) -> StochasticNet:
+    return net_of(discover_tree(language, noise))
+
+
+def _tree_of(mined: Any, activities: dict[int, str]) -> StochasticTree:
+    if not mined.children:
+        return StochasticTree("leaf", label=activities.get(mined.label))
+    operator, children = _OPERATORS[mined.operator.name], [_tree_of(child, activities) for child in mined.children]
+    if operator == "loop":
+        return StochasticTree("loop", (children[0], _joined("choice", children[1:])))
+    return _joined(operator, children)
+
+
+def _joined(operator: Operator, parts: Sequence[StochasticTree]) -> StochasticTree:
+    """One node in normal form: none of its kind directly below it, no idle silent leaf, free children in order."""
+    silent = StochasticTree("leaf")
+    children = [child for part in parts for child in (part.children if part.operator == operator else [part])]
+    children = list(dict.fromkeys(children)) if operator == "choice" else [each for each in children if each != silent]
+    if operator != "sequence":
+        children.sort(key=_labels)
+    return StochasticTree(operator, tuple(children)) if len(children) > 1 else next(iter(children), silent)
+
+
+def _labels(tree: StochasticTree) -> list[str]:
+    return [tree.label] if tree.label is not None else [label for child in tree.children for label in _labels(child)]
+
+
+@dataclass(eq=False)
+class _Step:
+    label: str | None
+    inputs: list[int]
+    outputs: list[int]
+    weight: float
+
+
+def net_of(tree: StochasticTree) -> StochasticNet:
+    """A sound workflow net with the tree's traces.
+
+    It gives them the tree's probabilities unless the tree has a parallel node, whose branches race in a net.
+    """
+    steps = _blocks(tree)
+    for step in [step for step in steps if step.label is None]:
+        if _fuse_backwards(step, steps) or _fuse_forwards(step, steps):
+            steps.remove(step)
+    inner = dict.fromkeys(place for step in steps for place in step.inputs + step.outputs if place > _SINK)
+    numbers = {place: number for number, place in enumerate([_SOURCE, *inner, _SINK])}
+    transitions = tuple(
+        Transition(
+            f"t{number}",
+            step.label,
+            tuple(numbers[place] for place in step.inputs),
+            tuple(numbers[place] for place in step.outputs),
+            step.weight,
+        )
+        for number, step in enumerate(steps)
+    )
+    empty = (0,) * (len(inner) + 1)
+    places = ("source", *(f"p{numbers[place]}" for place in inner), "sink")
+    return StochasticNet(places, transitions, (1, *empty), ((*empty, 1),))
+
+
+def _blocks(tree: StochasticTree) -> list[_Step]:
+    """The textbook translation, which fences every loop and parallel node with silent steps."""
+    steps: list[_Step] = []
+    places = count(_SINK + 1)
+
+    def add(node: StochasticTree, start: int, end: int, weight: float) -> None:
+        """The steps that leave `start` share `weight`."""
+        size = len(node.children)
+        match node.operator:
+            case "leaf":
+                steps.append(_Step(node.label, [start], [end], weight))
+            case "sequence":
+                stops = [start, *(next(places) for _ in range(size - 1)), end]
+                for index, child in enumerate(node.children):
+                    add(child, stops[index], stops[index + 1], 1.0 if index else weight)
+            case "choice":
+                for child, share in zip(node.children, node.probabilities or [1 / size] * size, strict=True):
+                    add(child, start, end, weight * share)
+            case "parallel":
+                starts, ends = [next(places) for _ in range(size)], [next(places) for _ in range(size)]
+                steps.append(_Step(None, [start], list(starts), weight))
+                for child, first, last in zip(node.children, starts, ends, strict=True):
+                    add(child, first, last, 1.0)
+                steps.append(_Step(None, ends, [end], 1.0))
+            case "loop":
+                before, after, (again,) = next(places), next(places), node.probabilities or (0.5,)
+                steps.append(_Step(None, [start], [before], weight))
+                add(node.children[0], before, after, 1.0)
+                add(node.children[1], after, before, again)
+                steps.append(_Step(None, [after], [end], 1 - again))
+
+    add(tree, _SOURCE, _SINK, 1.0)
+    return steps
+
+
+def _fuse_backwards(silent: _Step, steps: list[_Step]) -> bool:
+    """If nothing else can take the token of its one input place, whatever fills that place does its work too."""
+    place = silent.inputs[0]
+    if silent.inputs != [place] or place == _SOURCE or any(place in s.inputs for s in steps if s is not silent):
+        return False
+    for step in steps:
+        if place in step.outputs:
+            step.outputs = [each for each in step.outputs if each != place] + silent.outputs
+    return True
+
+
+def _fuse_forwards(silent: _Step, steps: list[_Step]) -> bool:
+    """If nothing else fills its one output place, the steps that choose there can share its inputs and its weight."""
+    place = silent.outputs[0]
+    if silent.outputs != [place] or place == _SINK or any(place in s.outputs for s in steps if s is not silent):
+        return False
+    followers = [step for step in steps if place in step.inputs]
+    if any(step.inputs != [place] for step in followers):
+        return False
+    total = sum(step.weight for step in followers)
+    for step in followers:
+        step.inputs, step.weight = list(silent.inputs), step.weight * silent.weight / total
+    return True
