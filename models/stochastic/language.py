@@ -8,8 +8,13 @@ from typing import Protocol, Self
 import numpy as np
 
 from ..compiled import Array
+from ..errors import InputError
 
 Trace = tuple[str, ...]
+
+
+class TooLargeError(InputError):
+    """A model is unbounded, or working with it would pass a budget of states or memory."""
 
 
 @dataclass(frozen=True, eq=False)
