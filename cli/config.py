@@ -4,13 +4,14 @@ import tomllib
 from collections.abc import Container
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from ..connectors.logs import LogOptions
 from ..engine import InputError, Settings
+from ..models.stochastic.fitting import Objective, Optimiser
 
 Group = TypeVar("Group", bound=BaseModel)
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]  # no shell expands a ~ in the file
@@ -21,6 +22,14 @@ class Config(Settings, LogOptions):
     speed: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     model: UserPath | None = None
     save_model: UserPath | None = None
+    net: UserPath | None = None
+    kind: Literal["net", "tree"] | None = None
+    objective: Objective = "kld"
+    optimiser: Optimiser = "l-bfgs-b"
+    noise: float | None = Field(default=None, ge=0, le=1)
+    restarts: int = Field(default=0, ge=0)
+    seed: int = Field(default=0, ge=0)
+    svg: UserPath | None = None
 
     def given(self, group: type[BaseModel]) -> dict[str, Any]:
         """The keys of `group` that the user set."""

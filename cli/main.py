@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from .conform import CONFORM_EXAMPLES, conform
 from .demo import demo
+from .discover import DISCOVER_EXAMPLES, discover
 from .errors import reporting_errors
 from .options import examples
 from .replay import REPLAY_EXAMPLES, replay
@@ -21,6 +23,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command(epilog=REPLAY_EXAMPLES)(replay)
+app.command(epilog=DISCOVER_EXAMPLES)(discover)
+app.command(epilog=CONFORM_EXAMPLES)(conform)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,6 +1,8 @@
-"""Stochastic models and languages in files."""
+"""Stochastic models and languages in files, their pictures, and the work behind `discover` and `conform`."""
 
-from .files import read_model
+from .drawing import draw
+from .files import read_model, write_model
 from .languages import read_language
+from .tasks import Discovery, conform, discover
 
-__all__ = ["read_language", "read_model"]
+__all__ = ["Discovery", "conform", "discover", "draw", "read_language", "read_model", "write_model"]

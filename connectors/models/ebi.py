@@ -9,6 +9,7 @@ from ...models.errors import InputError
 from ...models.stochastic.language import Language, Trace
 from ...models.stochastic.net import StochasticNet, Transition
 from ..logs.files import read_text
+from .endings import dead_markings
 from .numbers import MAX_TOKENS, quoted, read_count, read_weight
 
 _NET_HEADER = "stochastic labelled Petri net"
@@ -47,8 +48,9 @@ class _Items:
         return read_weight(self.filled(what), what, self.where)
 
     def finish(self, things: str) -> None:
-        for self._line, line in self._rest:
+        for number, line in self._rest:
             if line.strip():
+                self._line = number
                 raise InputError(f"{self.where}: there are more {things} than the file says it has")
 
 
@@ -86,3 +88,28 @@ def read_slpn(path: Path) -> StochasticNet:
         transitions.append(Transition(f"t{number}", label, places("input", number), places("output", number), weight))
     items.finish("transitions or places")
     return StochasticNet(tuple(f"p{place}" for place in range(size)), tuple(transitions), initial)
+
+
+def slpn_text(net: StochasticNet) -> str:
+    _refuse_deadlocks(net)
+    lines: list[object] = [_NET_HEADER, "# number of places", len(net.places), "# initial marking", *net.initial]
+    lines += ["# number of transitions", len(net.transitions)]
+    for number, transition in enumerate(net.transitions):
+        label = transition.label
+        if label is not None and ("\n" in label or "\r" in label):
+            raise InputError(f".slpn cannot hold the line break in the activity {quoted(label)}. Write .pnml")
+        lines += [f"# transition {number}", "silent" if label is None else f"label {label}"]
+        lines += ["# weight", repr(float(transition.weight))]
+        lines += ["# number of input places", len(transition.inputs), *transition.inputs]
+        lines += ["# number of output places", len(transition.outputs), *transition.outputs]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _refuse_deadlocks(net: StochasticNet) -> None:
+    for marking in dead_markings(net) if net.final else ():
+        if marking not in net.final:
+            marked = ", ".join(name for name, tokens in zip(net.places, marking, strict=True) if tokens) or "no place"
+            raise InputError(
+                f"the net can get stuck with tokens in {marked}, which is not a final marking, "
+                "and .slpn would take such a run for a trace. Write .pnml"
+            )

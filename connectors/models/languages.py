@@ -14,6 +14,7 @@ from .ebi import read_slang
 if TYPE_CHECKING:
     import pandas as pd
 
+LANGUAGE_SUFFIX = ".slang"
 LogSource: TypeAlias = "str | PathLike[str] | pl.DataFrame | pd.DataFrame | Log | Language"
 
 
@@ -21,7 +22,7 @@ def read_language(source: LogSource, options: LogOptions | None = None, **keys: 
     """The variants of a `.slang` file, of a `Log`, or of whatever `read_log` takes, with the same options."""
     if isinstance(source, Language):
         return source
-    if isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".slang":
+    if isinstance(source, str | PathLike) and Path(source).suffix.lower() == LANGUAGE_SUFFIX:
         return read_slang(Path(source))
     events = (source if isinstance(source, Log) else read_log(source, options, **keys)).batch.events
     # As in the engine, an event that repeats an id within its case is a duplicate.

@@ -1,4 +1,4 @@
-"""PNML, in the dialects of pm4py and ProM, with the weights of ProM's StochasticPetriNet package."""
+"""Reads PNML in the dialects of pm4py and ProM, with the weights of ProM's StochasticPetriNet package."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def read_pnml(path: Path) -> StochasticNet:
     final = _given_final(net, places, numbers) or _inferred_final(net, steps, initial)
     for marking in final:
         for step, element in zip(steps, transitions, strict=True):
-            if all(marking[place] >= tokens for place, tokens in Counter(step.inputs).items()):
+            if step.weight and all(marking[place] >= tokens for place, tokens in Counter(step.inputs).items()):
                 raise InputError(
                     f'{element.where}: transition "{step.name}" can fire in a final marking, but a run ends only where '
                     "nothing can. Add a silent transition from that marking to a new final place"
@@ -70,8 +70,12 @@ def _arcs(net: Element, places: dict[str, int], transitions: list[str]) -> tuple
 
 
 def _properties(transition: Element) -> dict[str, Element]:
+    """ProM and pm4py write them as elements, and some other tools as attributes."""
     tools = [tool for tool in transition.all("toolspecific") if tool.attributes.get("tool") == WEIGHTS_TOOL]
-    return {entry.required("key"): entry for tool in tools for entry in tool.all("property")}
+    inline = {
+        key: Element(key, {}, tool.where, pieces=[text]) for tool in tools for key, text in tool.attributes.items()
+    }
+    return inline | {entry.required("key"): entry for tool in tools for entry in tool.all("property")}
 
 
 def _refuse_priorities(transitions: list[Element]) -> None:

@@ -1,5 +1,6 @@
 """A small XML file as a tree of elements that know their lines."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,8 @@ from xml.parsers import expat
 from ...models.errors import InputError
 from ..logs.files import read_blocks
 from ..logs.limits import check_nesting
+
+NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(eq=False)
@@ -24,7 +27,7 @@ class Element:
 
     def all(self, *tags: str) -> list["Element"]:
         """The elements at this path below."""
-        found = [self]
+        found: list[Element] = [self]
         for tag in tags:
             found = [child for element in found for child in element.children if child.tag == tag]
         return found

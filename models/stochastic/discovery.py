@@ -2,17 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 from ..errors import InputError
 from .language import Language
-from .net import StochasticNet, Transition
+from .net import StochasticNet
+from .reduction import SINK, SOURCE, Step, reduced_net
 from .tree import Operator, StochasticTree
 
 _OPERATORS: dict[str, Operator] = {"SEQUENCE": "sequence", "XOR": "choice", "PARALLEL": "parallel", "LOOP": "loop"}
-_SOURCE, _SINK = 0, 1
 
 
 def discover_tree(language: Language, noise: float = 0.0) -> StochasticTree:
@@ -28,7 +27,7 @@ def discover_tree(language: Language, noise: float = 0.0) -> StochasticTree:
     from pm4py.algo.discovery.inductive.variants.im import IMUVCL
     from pm4py.algo.discovery.inductive.variants.imf import IMFUVCL
 
-    # The miner breaks ties in the order of sets. Unlike that of strings, an integer's hash is the same in every process.
+    # The miner breaks ties in the order of sets. An integer's hash, unlike a string's, is the same in every process.
     activities = dict(enumerate(sorted({activity for trace in language.variants for activity in trace}), 1))
     codes = {activity: code for code, activity in activities.items()}
     # It also takes weights for numbers of cases, which are at least 1.
@@ -67,95 +66,39 @@ def _labels(tree: StochasticTree) -> list[str]:
     return [tree.label] if tree.label is not None else [label for child in tree.children for label in _labels(child)]
 
 
-@dataclass(eq=False)
-class _Step:
-    label: str | None
-    inputs: list[int]
-    outputs: list[int]
-    weight: float
-
-
 def net_of(tree: StochasticTree) -> StochasticNet:
     """A sound workflow net with the tree's traces.
 
     It gives them the tree's probabilities unless the tree has a parallel node, whose branches race in a net.
     """
-    steps = _blocks(tree)
-    for step in [step for step in steps if step.label is None]:
-        if _fuse_backwards(step, steps) or _fuse_forwards(step, steps):
-            steps.remove(step)
-    inner = dict.fromkeys(place for step in steps for place in step.inputs + step.outputs if place > _SINK)
-    numbers = {place: number for number, place in enumerate([_SOURCE, *inner, _SINK])}
-    transitions = tuple(
-        Transition(
-            f"t{number}",
-            step.label,
-            tuple(numbers[place] for place in step.inputs),
-            tuple(numbers[place] for place in step.outputs),
-            step.weight,
-        )
-        for number, step in enumerate(steps)
-    )
-    empty = (0,) * (len(inner) + 1)
-    places = ("source", *(f"p{numbers[place]}" for place in inner), "sink")
-    return StochasticNet(places, transitions, (1, *empty), ((*empty, 1),))
-
-
-def _blocks(tree: StochasticTree) -> list[_Step]:
-    """The textbook translation, which fences every loop and parallel node with silent steps."""
-    steps: list[_Step] = []
-    places = count(_SINK + 1)
+    steps: list[Step] = []
+    places = count(SINK + 1)
 
     def add(node: StochasticTree, start: int, end: int, weight: float) -> None:
         """The steps that leave `start` share `weight`."""
         size = len(node.children)
         match node.operator:
             case "leaf":
-                steps.append(_Step(node.label, [start], [end], weight))
+                steps.append(Step(node.label, [start], [end], weight))
             case "sequence":
                 stops = [start, *(next(places) for _ in range(size - 1)), end]
                 for index, child in enumerate(node.children):
                     add(child, stops[index], stops[index + 1], 1.0 if index else weight)
             case "choice":
-                for child, share in zip(node.children, node.probabilities or [1 / size] * size, strict=True):
+                for child, share in zip(node.children, node.shares, strict=True):
                     add(child, start, end, weight * share)
             case "parallel":
                 starts, ends = [next(places) for _ in range(size)], [next(places) for _ in range(size)]
-                steps.append(_Step(None, [start], list(starts), weight))
+                steps.append(Step(None, [start], list(starts), weight))
                 for child, first, last in zip(node.children, starts, ends, strict=True):
                     add(child, first, last, 1.0)
-                steps.append(_Step(None, ends, [end], 1.0))
+                steps.append(Step(None, ends, [end], 1.0))
             case "loop":
-                before, after, (again,) = next(places), next(places), node.probabilities or (0.5,)
-                steps.append(_Step(None, [start], [before], weight))
+                before, after, (again,) = next(places), next(places), node.shares
+                steps.append(Step(None, [start], [before], weight))
                 add(node.children[0], before, after, 1.0)
                 add(node.children[1], after, before, again)
-                steps.append(_Step(None, [after], [end], 1 - again))
+                steps.append(Step(None, [after], [end], 1 - again))
 
-    add(tree, _SOURCE, _SINK, 1.0)
-    return steps
-
-
-def _fuse_backwards(silent: _Step, steps: list[_Step]) -> bool:
-    """If nothing else can take the token of its one input place, whatever fills that place does its work too."""
-    place = silent.inputs[0]
-    if silent.inputs != [place] or place == _SOURCE or any(place in s.inputs for s in steps if s is not silent):
-        return False
-    for step in steps:
-        if place in step.outputs:
-            step.outputs = [each for each in step.outputs if each != place] + silent.outputs
-    return True
-
-
-def _fuse_forwards(silent: _Step, steps: list[_Step]) -> bool:
-    """If nothing else fills its one output place, the steps that choose there can share its inputs and its weight."""
-    place = silent.outputs[0]
-    if silent.outputs != [place] or place == _SINK or any(place in s.outputs for s in steps if s is not silent):
-        return False
-    followers = [step for step in steps if place in step.inputs]
-    if any(step.inputs != [place] for step in followers):
-        return False
-    total = sum(step.weight for step in followers)
-    for step in followers:
-        step.inputs, step.weight = list(silent.inputs), step.weight * silent.weight / total
-    return True
+    add(tree, SOURCE, SINK, 1.0)
+    return reduced_net(steps)

@@ -20,8 +20,8 @@ def load(tmp_path):
 
 
 def test_options_keys_and_docs_are_the_same_set():
-    options = {option.name for option in typer.main.get_command(app).commands["replay"].params}
-    assert options - {"log", "config"} == set(Config.model_fields)
+    options = {option.name for command in typer.main.get_command(app).commands.values() for option in command.params}
+    assert options - {"log", "config", "as_json"} == set(Config.model_fields)
     docs = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text("utf-8")
     assert [key for key in Config.model_fields if f"`{key}`" not in docs] == []
 

@@ -1,0 +1,107 @@
+"""A stochastic model and its measures, in a few lines of the terminal."""
+
+from itertools import groupby
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from ..connectors.models import Discovery
+from ..connectors.models.files import Model
+from ..models.stochastic.language import Language, Trace
+from ..models.stochastic.measures import Conformance
+from ..models.stochastic.net import StochasticNet
+from ..models.stochastic.tree import StochasticTree
+from ..replay.formats import MISSING, counted
+
+_MOST_GAPS, _MOST_STEPS = 5, 20
+
+
+def print_discovery(name: str, found: Discovery, measures: Conformance) -> None:
+    console = _console()
+    origin = "as given" if found.noise is None else f"mined at noise {found.noise:g}"
+    console.print(f"{name}: {_size(found.language)}", soft_wrap=True)
+    console.print(f"Fitted {_size(found.model)}, {origin}, in {counted(found.fit.evaluations, 'evaluation')}\n")
+    console.print(_measures(measures, with_remd=measures.remd is not None))
+    console.print("", _unfit(measures), *found.notes, sep="\n", soft_wrap=True)
+
+
+def print_conformance(
+    name: str, log: Language, other_name: str, other: Model | Language, measures: Conformance
+) -> None:
+    console = _console()
+    console.print(f"{name}: {_size(log)}\n{other_name}: {_size(other)}\n", soft_wrap=True)
+    console.print(_measures(measures, with_remd=True))
+    console.print("", _unfit(measures), sep="\n", soft_wrap=True)
+    if "remd" in measures.reasons:
+        console.print(f"rEMD: {measures.reasons['remd']}", soft_wrap=True)
+    if measures.gaps:
+        console.print("\nThe variants that contribute most to the gap:")
+        console.print(_gaps(measures, "Other log" if isinstance(other, Language) else "Model"))
+
+
+def _console() -> Console:
+    # Names come from the user's data, so nothing in them may be read as markup.
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def _size(thing: Model | Language) -> str:
+    if isinstance(thing, StochasticNet):
+        silent = sum(transition.label is None for transition in thing.transitions)
+        transitions = counted(len(thing.transitions), "transition")
+        return f"a net of {counted(len(thing.places), 'place')} and {transitions} ({silent} silent)"
+    if isinstance(thing, StochasticTree):
+        return f"a tree of {counted(_nodes(thing), 'node')}"
+    variants, cases = counted(len(thing.variants), "variant"), thing.weights.sum()
+    # A .slang file has probabilities, not cases.
+    return f"{counted(round(cases), 'case')}, {variants}" if cases > 1.5 and cases.is_integer() else variants
+
+
+def _nodes(tree: StochasticTree) -> int:
+    return 1 + sum(map(_nodes, tree.children))
+
+
+def _measures(measures: Conformance, *, with_remd: bool) -> Table:
+    rows = [
+        ("uEMSC", measures.uemsc, "1 is best"),
+        ("Jensen-Shannon", measures.jensen_shannon, "1 is best"),
+        *[("rEMD", measures.remd, "0 is best")] * with_remd,
+        ("Entropic relevance", measures.entropic_relevance, "bits a case, lower is better"),
+    ]
+    if measures.unfit_variants:
+        rows.append(("Cross-entropy", measures.fitting_cross_entropy, "nats, among the cases that fit"))
+    else:
+        rows += [("Cross-entropy", measures.cross_entropy, "nats a case"), ("KLD", measures.kld, "nats, 0 is best")]
+    table = Table(Column(), Column(justify="right", style="bold"), Column(style="dim"), box=None, pad_edge=False)
+    table.show_header = False
+    for name, value, remark in rows:
+        table.add_row(name, MISSING if value is None else f"{value:.4f}", remark)
+    return table
+
+
+def _unfit(measures: Conformance) -> str:
+    if not measures.unfit_variants:
+        return "Every case fits."
+    return (
+        f"Not fitting: {_share(measures.unfit_mass)} of the cases, in {counted(measures.unfit_variants, 'variant')}. "
+        "Over all cases, cross-entropy and KLD are therefore infinite."
+    )
+
+
+def _gaps(measures: Conformance, other: str) -> Table:
+    shares = (Column(title, justify="right", no_wrap=True) for title in ("Log", other))
+    table = Table(*shares, Column("Variant", overflow="fold"), box=None, pad_edge=False)
+    for gap in measures.gaps[:_MOST_GAPS]:
+        table.add_row(_share(gap.p), _share(gap.q) if gap.fits else "never", _variant(gap.trace))
+    return table
+
+
+def _share(probability: float) -> str:
+    return f"{100 * probability:.3g}%"
+
+
+def _variant(trace: Trace) -> str:
+    runs = [(activity, len(list(run))) for activity, run in groupby(trace)]
+    # Control characters in a log must not reach the terminal.
+    steps = [(name if name.isprintable() else repr(name)) + f" (x{times})" * (times > 1) for name, times in runs]
+    rest = sum(times for _, times in runs[_MOST_STEPS:])
+    return " > ".join(steps[:_MOST_STEPS] + [f"{rest:,} more"] * bool(rest)) or "(empty)"
