@@ -20,7 +20,7 @@ def print_discovery(name: str, found: Discovery, measures: Conformance) -> None:
     console = _console()
     origin = "as given" if found.noise is None else f"mined at noise {found.noise:g}"
     console.print(f"{name}: {_size(found.language)}", soft_wrap=True)
-    console.print(f"Fitted {_size(found.model)}, {origin}, in {counted(found.fit.evaluations, 'evaluation')}\n")
+    console.print(f"Model: {_size(found.model)}, {origin}\n", soft_wrap=True)
     console.print(_measures(measures, with_remd=measures.remd is not None))
     console.print("", _unfit(measures), *found.notes, sep="\n", soft_wrap=True)
 

@@ -43,7 +43,7 @@ def test_a_discovered_model_conforms_to_its_log(foretrace, name):
     status, output = foretrace(f"discover old.csv --out models/{name} --svg m.svg")
     assert status == 0
     assert "4 cases, 2 variants" in output
-    assert ">75%<" in Path("m.svg").read_text("utf-8")
+    assert ">75%" in Path("m.svg").read_text("utf-8")
     measures = json.loads(foretrace(f"conform old.csv models/{name} --json")[1])
     expected = {"uemsc": 1, "jensen_shannon": 1, "remd": 0, "kld": 0, "cross_entropy": ENTROPY}
     expected["entropic_relevance"] = ENTROPY / math.log(2)

@@ -18,11 +18,12 @@ def texts(svg):
     return [each.text for each in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
-@pytest.mark.parametrize("model", [TREE, net_of(TREE)])
-def test_a_picture_shows_probabilities_and_escaped_wrapped_labels(model, capfd):
+@pytest.mark.parametrize(("model", "captions"), [(TREE, ["25%", "75%"]), (net_of(TREE), ["75% · 0.75×"])])
+def test_a_picture_shows_probabilities_and_escaped_wrapped_labels(model, captions, capfd):
     svg = draw(model)
     shown = texts(svg)
-    assert {"25%", "75%", HOSTILE.replace("\0", "\ufffd")} <= set(shown)
+    assert HOSTILE.replace("\0", "\ufffd") in shown
+    assert set(captions) <= set(shown)
     assert LONG not in shown
     assert LONG in " ".join(shown)
     assert not any(mark in svg for mark in ("<script", "<style", " id=", "<?xml"))

@@ -12,8 +12,8 @@ from .svg import ACCENT, INK, LINE, MUTED, box, card, document, element, hinted,
 MAX_ARCS = 1_500  # the layout's time grows faster than the net
 _PLACE, _SILENT_HEIGHT, _SILENT_SIZE = 20, 18, 10.5
 _LEGEND = (
-    "A percentage is a transition's probability of firing when it is enabled. Grey transitions are silent. "
-    "The thicker an arc, the more often it is taken."
+    "%: the probability of firing when enabled. ×: firings in an average case. Grey transitions are silent, "
+    "and thick arcs are taken often."
 )
 _WEIGHTS_LEGEND = "The net has too many markings for probabilities, so these are weights. Grey transitions are silent."
 
@@ -22,15 +22,15 @@ def draw_net(net: StochasticNet) -> str:
     flows = _flows(net)
     if len(flows) > MAX_ARCS:
         raise TooLargeError(f"the net has {len(flows):,} arcs, and at most {MAX_ARCS:,} can be drawn")
+    labels = [transition.label for transition in net.transitions]
     try:
         firings, chances = (values.tolist() for values in firing_probabilities(net))
-        captions, legend = [percent(chance) for chance in chances], _LEGEND
+        captions, legend = list(map(_caption, labels, chances, firings)), _LEGEND
         notes = [f"{times:.3g} firings a case, " for times in firings]
     except TooLargeError:
         firings, notes = [0.0] * len(net.transitions), [""] * len(net.transitions)
         captions, legend = [f"{transition.weight:.3g}" for transition in net.transitions], _WEIGHTS_LEGEND
 
-    labels = [transition.label for transition in net.transitions]
     cards = [None if label is None else card(label, caption) for label, caption in zip(labels, captions, strict=True)]
     sizes: list[Point] = [(_PLACE, _PLACE)] * len(net.places)
     for each, caption in zip(cards, captions, strict=True):
@@ -51,6 +51,12 @@ def draw_net(net: StochasticNet) -> str:
             caption = text(x, y, captions[number], _SILENT_SIZE, fill="#fff", font_weight=600)
             parts.append(hinted(hint, [box(x, y, *sizes[node], rx=3, fill=MUTED), caption]))
     return document(layout.width, layout.height, parts, "A stochastic Petri net", legend)
+
+
+def _caption(label: str | None, chance: float, firings: float) -> str:
+    """Among concurrent transitions the probability only says which goes first, so activities also get their count."""
+    times = "<0.01" if 0 < firings < 0.005 else f"{firings:,.2f}".rstrip("0").rstrip(".")
+    return percent(chance) if label is None else f"{percent(chance)} · {times}×"
 
 
 def _flows(net: StochasticNet) -> Counter[tuple[int, int]]:

@@ -27,7 +27,7 @@ class Card(NamedTuple):
         parts = [box(x, y, self.width, self.height, rx=6, fill=TINT, stroke=ACCENT, stroke_width=1.2)]
         parts += [text(x, top + _LINE_HEIGHT * row, line, _LABEL_SIZE) for row, line in enumerate(self.lines)]
         if self.caption:
-            parts.append(text(x, top + _LINE_HEIGHT * len(self.lines), self.caption, 12, fill=ACCENT, font_weight=700))
+            parts.append(text(x, top + _LINE_HEIGHT * len(self.lines), self.caption, 11, fill=ACCENT, font_weight=700))
         return hinted(hint, parts)
 
 
@@ -36,7 +36,7 @@ def card(label: str, caption: str = "", columns: int = 18) -> Card:
     breakable = label[:1000] if len(label) <= columns else label[:1000].replace("+", "+ ")
     lines = textwrap.wrap(breakable, columns, max_lines=_MOST_LINES, placeholder="…") or [""]
     lines = [line if "+ " in label else line.replace("+ ", "+") for line in lines]
-    width = max(56, *(text_width(line, _LABEL_SIZE) + 18 for line in lines))
+    width = max(56, text_width(caption, 11) + 16, *(text_width(line, _LABEL_SIZE) + 18 for line in lines))
     return Card(lines, caption, width, 12 + _LINE_HEIGHT * (len(lines) + bool(caption)))
 
 

@@ -3,7 +3,7 @@
 from ....models.stochastic.tree import StochasticTree
 from .svg import ACCENT, INK, LINE, MUTED, box, card, document, element, hinted, percent, text
 
-_COLUMN, _GAP, _WIDTH, _HEIGHT = 100, 7, 46, 22
+_COLUMN, _GAP, _WIDTH, _HEIGHT = 88, 7, 42, 22
 _NAMES = {"sequence": "seq", "choice": "xor", "parallel": "and", "loop": "loop"}
 _LEGEND = (
     "seq: from the top down. xor: one branch, with the probability shown. and: all branches, which take turns in the "

@@ -1,16 +1,18 @@
 import os
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from foretrace.models.errors import InputError
 from foretrace.models.stochastic.discovery import discover_net, discover_tree, net_of
 from foretrace.models.stochastic.language import Language
 from foretrace.models.stochastic.measures import log_probabilities
+from foretrace.models.stochastic.reachability import explore
 from foretrace.models.stochastic.tree import StochasticTree
 
 SILENT = StochasticTree("leaf")
@@ -84,3 +86,27 @@ def test_a_net_has_no_silent_transition_that_decides_nothing():
     net = net_of(node("sequence", "a", node("parallel", "b", "c"), "d", node("loop", "e", "f"), "g"))
     assert [transition.label for transition in net.transitions] == list("abcdefg")
     assert (net.places[0], net.places[-1], net.initial[0], net.final[0][-1]) == ("source", "sink", 1, 1)
+
+
+def test_a_loop_in_a_parallel_branch_repeats_until_the_join():
+    net = net_of(node("sequence", "a", node("parallel", node("loop", "b", "c"), "d"), "e"))
+    assert [transition.label for transition in net.transitions] == list("abcde")
+
+
+TREES = st.recursive(
+    st.sampled_from([SILENT, *map(leaf, "abc")]),
+    lambda trees: st.builds(node, st.sampled_from(["sequence", "choice", "parallel", "loop"]), trees, trees),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=300)
+@given(TREES)
+def test_a_net_is_sound_and_has_its_trees_traces(tree):
+    net, traces = net_of(tree), [trace for length in range(5) for trace in product("abc", repeat=length)]
+    graph = explore(net)
+    assert graph.is_final.sum() == len(graph.is_final) - len(set(graph.source)) == 1
+    ours, its = log_probabilities(net, traces), log_probabilities(tree, traces)
+    assert (np.isfinite(ours) == np.isfinite(its)).all()
+    if "parallel" not in repr(tree):
+        assert np.exp(ours) == pytest.approx(np.exp(its))
