@@ -42,6 +42,14 @@ TASK_OPTIONS = {
     "top_k": option(int, "N", "How many next activities to give. Default: 3."),
     "max_open_cases": option(int, "N", "Evict cases beyond this many. Default: 1000000."),
     "remembered_ids": option(int, "N", "How many event ids to remember for finding duplicates. Default: 1000000."),
+    "discovery": Annotated[
+        bool | None,
+        typer.Option(
+            "--discovery/--no-discovery", help="Keep a stochastic model fitted, for surprise and drift. Default: on."
+        ),
+    ],
+    "refit_timeout": option(str, "DURATION", "Give up on a refit of that model after this long. Default: 5m."),
+    "refit_memory_mib": option(int, "N", "The memory that a refit may take, in MiB. Default: 4096."),
     "risk_model": option(str, "CLASS", "A river classifier for risk, such as tree.HoeffdingTreeClassifier."),
     "next_model": option(str, "CLASS", "A river classifier for the next activity."),
 }

@@ -22,9 +22,12 @@ def run_replay(source: str | Path, config: Config) -> None:
         with ctrl_c_kills():
             display.stage("Reading the log")
             engine = _engine(config)
+            if engine.discovery:
+                engine.discovery.worker.start()  # it loads its libraries while the log is read
             log = read_log(source, config.part(LogOptions), timezone=engine.settings.timezone)
             display.stage("Preparing the kernels (about half a minute, the first time)")
             result = replay(log, engine, speed=config.speed, progress=display.replayed)
+            engine.close()
             display.stage("Writing the report")
             report = result.report
         result.write(config.out)
@@ -38,7 +41,7 @@ def run_replay(source: str | Path, config: Config) -> None:
 
 def _engine(config: Config) -> Engine:
     if config.model is None:
-        return Engine(config.part(Settings))
+        return Engine(Settings(**{"discovery": True} | config.given(Settings)))
     engine = load_engine(config.model)
     for key, value in config.given(Settings).items():
         if value != getattr(engine.settings, key):

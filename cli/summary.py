@@ -17,6 +17,13 @@ def print_summary(report: Report) -> None:
     remarks = [f'Ignored "{attribute}": {reason}' for attribute, reason in log.ignored.items()]
     if report.risk and report.risk.censored:
         remarks.append(f"Censored and left out: {counted(report.risk.censored, 'risk prediction')}.")
+    if report.conformance and report.conformance.rows:
+        found = report.conformance
+        console.print(
+            f"\nStochastic model: version {found.versions[-1].version}, {found.mean_bits:.2f} bits an event, "
+            f"{percent(found.impossible)} impossible steps, {counted(len(found.drifts), 'drift')}",
+            soft_wrap=True,
+        )
     if remarks := remarks + log.notes + report.gaps:
         console.print("", *remarks, sep="\n", style="dim", soft_wrap=True)
 

@@ -13,11 +13,11 @@ def save_engine(engine: Engine, path: str | PathLike[str]) -> None:
         snapshot.write(engine, file)
 
 
-def load_engine(path: str | PathLike[str]) -> Engine:
+def load_engine(path: str | PathLike[str], *, live: bool = False) -> Engine:
     """An engine that goes on exactly as the saved one would have."""
     try:
         with Path(path).open("rb") as file:
-            return snapshot.read(file)
+            return snapshot.read(file, live=live)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except InputError as error:

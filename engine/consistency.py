@@ -1,10 +1,13 @@
 """Checks restored arrays before a kernel sees them: kernels trust each stored index, and test no bounds."""
 
+from typing import Any
+
 import numpy as np
 
-from ..models import medians, next_activity, quantiles, risk
+from ..models import divergence, medians, next_activity, quantiles, risk
 from ..models.compiled import Array
-from . import encoder
+from ..models.tracking import NOWHERE
+from . import encoder, trails
 from .cases import NONE
 from .keys import NO_KEY
 from .settings import Settings
@@ -18,7 +21,7 @@ def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) 
     last_code = OTHER if names == OTHER else names - 1
     prefixes, pending, activities = arrays["prefixes"][is_open], arrays["pending"][is_open], arrays["next_activities"]
     ids = len(arrays["ids"])
-    ranges = {
+    ranges: dict[str, tuple[Any, int, int]] = {
         "slots": (slots, 0, settings.max_open_cases),
         "slots_used": (stream["slots_used"], 0, slots),
         "ids": (stream["ids"], 0, 1 << 62 if ids == settings.remembered_ids else ids),
@@ -41,12 +44,39 @@ def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) 
         "attributes": (arrays["tokens"].shape[1], 0, next_activity.MAX_TOKENS),
         "vocabulary": (last_code, 0, max(len(activities) - 1, 0)),
     }
+    if settings.discovery:
+        ranges |= _discovery_ranges(arrays, is_open, last_code)
     for name, (values, lowest, highest) in ranges.items():
         if np.any((values < lowest) | (values > highest)):
             raise ValueError(f"{name} is out of range")
     for name, array in arrays.items():
         _check_numbers(name, array)
     _check_chains(arrays["cases"], is_open, stream)
+
+
+def _discovery_ranges(arrays: dict[str, Array], is_open: Array, last_code: int) -> dict[str, tuple[Any, int, int]]:
+    progress, tallies, open_trails = arrays["progress"][0], arrays["divergence"][0], arrays["trails"][is_open]
+    chunks, (states, columns) = arrays["chunks"], arrays["following"].shape
+    last_chunk, modelled = max(len(chunks) - 1, 0), progress["version"] != 0
+    places = open_trails["place"][(open_trails["version"] == progress["version"]) & modelled]
+    return {
+        "chunks": (
+            np.r_[chunks["following"], open_trails["first"], open_trails["last"], progress["free"]],
+            0,
+            last_chunk,
+        ),
+        "free chunks": (progress["free_chunks"], 0, len(chunks) - len(open_trails)),
+        "trail length": (open_trails["length"], 1, trails.MAX_TRACE),
+        "trail version": (open_trails["version"], 0, progress["version"]),
+        "trail codes": (np.r_[chunks["codes"].ravel(), arrays["window"], tallies["highest_code"]], 0, last_code),
+        "automaton": (min(states, columns), modelled, 1 << 20),
+        "place": (np.r_[places["state"], places["fallback"]], 0, states - 1),
+        "state": (np.r_[arrays["following"].ravel(), arrays["usual"]], NOWHERE, states - 1),
+        "column": (arrays["columns"], 0, max(columns - 1, 0)),
+        "pairs": (np.r_[tallies["known"], np.count_nonzero(tallies["buckets"])], tallies["known"], tallies["known"]),
+        "pair numbers": (np.r_[tallies["buckets"], tallies["known"]], 0, divergence.PAIRS),
+        "paired codes": (tallies["pairs"]["first"], 0, last_code),
+    }
 
 
 def _check_numbers(name: str, array: Array) -> None:

@@ -11,10 +11,11 @@ from ..models.compiled import Array, compiled_for
 from ..models.errors import InputError
 from . import step
 from .cases import COUNTERS
-from .events import Event, EventBatch, event_from
+from .discovery import Discovery
+from .events import EVENT_SCHEMA, Event, EventBatch, event_from
 from .features import named_features
 from .keys import key_of, place_of
-from .packing import Packed, Packer
+from .packing import EPOCH, Packed, Packer
 from .plugins import Observation, plugins_for
 from .predictions import Prediction, PredictionBatch, closed_frame, one_prediction, prediction_frame
 from .settings import Settings
@@ -31,13 +32,19 @@ class Engine:
     >>> prediction.position, 0 < prediction.risk < 1
     (1, True)
 
-    Keywords are the fields of `Settings`. Use one engine from one thread at a time.
+    Keywords are the fields of `Settings`. A `live` engine never waits for a refit, so its surprises depend on when
+    each is ready. `store` is for snapshots. Use one engine from one thread at a time.
     """
 
-    def __init__(self, settings: Settings | None = None, **keys: Any) -> None:
+    def __init__(
+        self, settings: Settings | None = None, *, live: bool = False, store: Store | None = None, **keys: Any
+    ) -> None:
         self.settings = Settings(**{**dict(settings or ()), **keys}) if keys or settings is None else settings
         self.vocabulary = Vocabulary(self.settings)
-        self.store = Store(self.settings)
+        self.store = store or Store(self.settings)
+        self.discovery = (
+            Discovery(self.settings, self.store, self.vocabulary, live=live) if self.settings.discovery else None
+        )
         self.plugins = plugins_for(self.settings, int(self.store.limits["horizon"][0]))
         self._packer = Packer(self.vocabulary, self.settings.timezone)
         self._names_fitted = -1
@@ -49,7 +56,7 @@ class Engine:
         stream = self.store.stream
         counters = {name: int(stream[name]) for name in COUNTERS}
         counters["successors_replaced"] = int(self.store.arrays["next_totals"]["replaced"][0])
-        return counters | {"open_cases": int(stream.open)}
+        return counters | (self.discovery.counters if self.discovery else {}) | {"open_cases": int(stream.open)}
 
     def process(self, batch: EventBatch) -> PredictionBatch:
         """Take the events in order. How a stream is cut into batches makes no difference to its predictions."""
@@ -58,9 +65,11 @@ class Engine:
         packed = self._packer.pack_batch(batch)
         output = self._output(len(batch), self.store.stream.open)
         opened_before = int(self.store.stream.cases_opened)
+        known = self.discovery.drifts[-1].events if self.discovery and self.discovery.drifts else -1
         self._advance(packed, output)
+        drifts = [each for each in self.discovery.drifts if each.events > known] if self.discovery else []
         frame = prediction_frame(batch.events, output, self.vocabulary.activity_names)
-        return PredictionBatch(frame, self._name_cases(batch.events["case"], output, opened_before))
+        return PredictionBatch(frame, self._name_cases(batch.events["case"], output, opened_before), drifts)
 
     def process_one(self, event: Event | Mapping[str, Any]) -> Prediction | None:
         """Take one event, or its wire form as a mapping. Returns None for a duplicate."""
@@ -80,6 +89,19 @@ class Engine:
             self.store.case_names[output.predictions.item(0)[2]] = event.case
         return prediction
 
+    def warm_up(self) -> None:
+        """Compile or load every kernel, and start the background process, so that no event has to wait for that."""
+        if self.discovery:
+            self.discovery.warm_up()
+        scratch = Engine()
+        scratch.process(EventBatch(pl.DataFrame([("a", "a", 0, None, None, False)], EVENT_SCHEMA, orient="row")))
+        scratch.process_one(Event("a", "a", EPOCH))
+
+    def close(self) -> None:
+        """Stop the background process. That also happens when the engine is collected, and at exit."""
+        if self.discovery:
+            self.discovery.worker.stop()
+
     def advance_clock(self, time: datetime) -> pl.DataFrame:
         """Say that it is now `time`, so that quiet cases close while no events come. Returns those that did."""
         stream = self.store.stream
@@ -97,6 +119,8 @@ class Engine:
         return named_features(self.store, self.vocabulary, slot)
 
     def _advance(self, packed: Packed, output: Output) -> None:
+        if self.discovery:
+            self.discovery.poll()
         if not self.plugins:
             return self._run_kernels(packed, output)
         for row, event in enumerate(packed.events):
@@ -127,7 +151,8 @@ class Engine:
             self._run = self._run or compiled_for(step.run, store.state, packed, output, 0)
         row = 0
         while (row := self._run(store.state, packed, output, row)) < len(packed.events):
-            store.make_room()
+            if not (self.discovery and self.discovery.review()):
+                store.make_room()
 
     def _output(self, events: int, open_cases: int) -> Output:
         top = (events, self.settings.top_k)

@@ -9,6 +9,7 @@ import polars as pl
 
 from ..models.compiled import Array
 from .cases import REASONS
+from .drift import Drift
 from .events import EVENT_SCHEMA
 from .step import Output
 from .vocabulary import OTHER_NAME, Vocabulary
@@ -40,11 +41,12 @@ class PredictionBatch:
 
     `frame` has the fields of `Prediction`, and a row for each event that was not a duplicate. `closed` has a row for
     each case that closed: `case_number`, `case`, `reason` (ended, timeout or evicted), the `time` of its last event,
-    and `closed_at`.
+    `closed_at`, and the `surprise` of its ending there. `drifts` are those that were noticed.
     """
 
     frame: pl.DataFrame
     closed: pl.DataFrame
+    drifts: list[Drift]
 
     def __len__(self) -> int:
         return self.frame.height
@@ -100,5 +102,6 @@ def closed_frame(closings: Array, cases: pl.Series) -> pl.DataFrame:
             "reason": pl.Series(REASONS).gather(closings["reason"]),
             "time": pl.Series(closings["time"]).cast(EVENT_SCHEMA["time"]),
             "closed_at": pl.Series(closings["closed_at"]).cast(EVENT_SCHEMA["time"]),
+            "surprise": pl.Series(closings["surprise"], nan_to_null=True),
         }
     )

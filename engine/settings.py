@@ -58,6 +58,9 @@ class Settings(Options):
     top_k: int = Field(default=3, ge=1, le=16)
     max_open_cases: int = Field(default=1_000_000, ge=1, le=100_000_000)
     remembered_ids: int = Field(default=1_000_000, ge=1, le=100_000_000)
+    discovery: bool = False
+    refit_timeout: Duration = timedelta(minutes=5)
+    refit_memory_mib: int = Field(default=4096, ge=1, le=1 << 30)
     risk_model: RiverModel | None = None
     next_model: RiverModel | None = None
 

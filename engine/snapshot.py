@@ -45,19 +45,21 @@ def write(engine: Engine, file: IO[bytes]) -> None:
                 np.lib.format.write_array(member, array, version=(2, 0), allow_pickle=False)
         for name, plugin in engine.plugins.items():
             archive.writestr(f"{name}.river", plugin.dump())
+        if engine.discovery:
+            archive.writestr("discovery.msgpack", engine.discovery.dump())
 
 
-def read(file: IO[bytes]) -> Engine:
+def read(file: IO[bytes], *, live: bool = False) -> Engine:
     try:
         with zipfile.ZipFile(file) as archive:
-            return _restore(archive)
+            return _restore(archive, live)
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, TokenError) as error:
         raise InputError(f"not a Foretrace snapshot, or a damaged one ({error})") from None
 
 
-def _restore(archive: zipfile.ZipFile) -> Engine:
+def _restore(archive: zipfile.ZipFile, live: bool) -> Engine:
     members = archive.infolist()
     if (
         sum(each.file_size for each in members) > MAX_BYTES
@@ -69,18 +71,19 @@ def _restore(archive: zipfile.ZipFile) -> Engine:
     if (header.format, header.version) != (FORMAT, VERSION):
         raise InputError(f"its format is {header.format} {header.version}, which needs a later version of Foretrace")
     manifest = msgspec.json.decode(text, type=_Manifest)
-    engine = Engine(Settings(**manifest.settings))
+    settings = Settings(**manifest.settings)
+    arrays = {name: _read_array(archive, name, *spec) for name, spec in layout(manifest.sizes, settings).items()}
+    engine = Engine(settings, live=live, store=Store(settings, manifest.sizes, arrays))
     for name, numeric in manifest.vocabulary:
         engine.vocabulary.admit(name, numeric)
-    specs = layout(manifest.sizes, engine.settings)
-    arrays = {name: _read_array(archive, name, *spec) for name, spec in specs.items()}
-    check(arrays, engine.settings, engine.vocabulary)
-    engine.store = Store(engine.settings, manifest.sizes, arrays)
+    check(arrays, settings, engine.vocabulary)
     engine.store.case_names[arrays["case_keys"] != NO_KEY] = np.array(manifest.case_ids, object).reshape(
         engine.store.stream.open
     )
     for name, plugin in engine.plugins.items():
         plugin.load(archive.read(f"{name}.river"))
+    if engine.discovery:
+        engine.discovery.load(archive.read("discovery.msgpack"))
     return engine
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..models import medians, next_activity, quantiles, risk, timing
+from ..models import divergence, medians, next_activity, quantiles, risk, timing
 from ..models.compiled import Array, Records, record
 from ..models.lanes import WIDTH
-from . import cases, contexts, encoder
+from ..models.tracking import Automaton
+from . import cases, contexts, encoder, trails
 from .keys import Index, index_of
 from .packing import MICROSECOND
 from .settings import Settings
@@ -30,6 +31,7 @@ class State(NamedTuple):
     next_activity: next_activity.NextActivity
     timing: timing.Timing
     risk: risk.Risk
+    trails: trails.Trails
     pending: Records  # PENDING (slots)
     priors: Records  # CONTEXT_PRIOR (contexts)
     scratch: Records  # next_activity.SCRATCH (1)
@@ -42,6 +44,9 @@ class Sizes(NamedTuple):
     attributes: int = 0
     signals: int = 0
     features: int = 0
+    chunks: int = 0
+    states: int = 0  # this and the next are the automaton's
+    columns: int = 0
 
 
 def layout(sizes: Sizes, settings: Settings) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -70,6 +75,15 @@ def layout(sizes: Sizes, settings: Settings) -> dict[str, tuple[tuple[int, ...],
         "pending": (slots, PENDING),
         "risk_pending": (slots if settings.outcome else 0, risk.PENDING),
         "risk_kept": (slots, risk.KEPT_PREFIXES, sampled_features, "u2"),
+        "trails": (slots * settings.discovery, trails.TRAIL),
+        "chunks": (sizes.chunks, trails.CHUNK),
+        "window": (trails.WINDOW_CODES * settings.discovery, "i2"),
+        "progress": (1, trails.PROGRESS),
+        "following": (sizes.states, sizes.columns, "i4"),
+        "chances": (sizes.states, sizes.columns, "f4"),
+        "usual": (sizes.columns, "i4"),
+        "columns": (MAX_ACTIVITIES * settings.discovery, "i2"),
+        "divergence": (int(settings.discovery), divergence.TALLIES),
     }
     return {name: (spec[:-1], np.dtype(spec[-1])) for name, spec in arrays.items()}
 
@@ -106,13 +120,25 @@ class Store:
             self._resize(self.sizes._replace(**short))
 
     def make_room(self) -> None:
-        """Grow whichever of the slots and the ring of ids is full."""
+        """Grow whichever of the slots, the ring of ids and the pool of chunks is full."""
         slots, ids, settings = self.sizes.slots, self.sizes.ids, self._settings
         if self.stream.open == slots:
             slots = min(max(int(slots * _GROWTH), slots + _FIRST_SLOTS, min(2 * slots, 4096)), settings.max_open_cases)
         if self.stream.ids == ids:
             ids = min(2 * ids + _FIRST_SLOTS, settings.remembered_ids)
-        self._resize(self.sizes._replace(slots=slots, ids=ids))
+        chunks, progress = self.sizes.chunks, self.arrays["progress"]
+        more = max(chunks // 8, 1024) if settings.discovery and not progress["free_chunks"][0] else 0
+        sizes = self.sizes._replace(slots=slots, ids=ids, chunks=chunks + more)
+        if sizes != self.sizes:
+            self._resize(sizes)
+        if more:
+            self.arrays["chunks"]["following"][chunks:-1] = np.arange(chunks + 1, chunks + more)
+            progress["free"], progress["free_chunks"] = chunks, more
+
+    def install(self, automaton: Automaton) -> None:
+        self.arrays |= {name: array.copy() for name, array in automaton._asdict().items()}
+        self.sizes = self.sizes._replace(states=len(automaton.following), columns=len(automaton.usual))
+        self.state = self._view()
 
     def _resize(self, sizes: Sizes) -> None:
         for name, (shape, kind) in layout(sizes, self._settings).items():
@@ -148,6 +174,11 @@ class Store:
             next_activity.NextActivity(*take("next_weights", "next_counts", "next_activities", "next_totals")),
             timing.Timing(*take("timing_weights", "timing_medians")),
             risk.Risk(*take("risk", "risk_pending", "risk_kept"), scratch=self._risk_scratch),
+            trails.Trails(
+                *take("trails", "chunks", "window", "progress"),
+                automaton=Automaton(*take(*Automaton._fields)),
+                columns=self.arrays["columns"],
+            ),
             pending=self.arrays["pending"],
             priors=contexts.PRIORS,
             scratch=self._scratch,
@@ -156,7 +187,7 @@ class Store:
 
 def _zeros(shape: tuple[int, ...], kind: np.dtype) -> Array:
     """Tables of floats start on a cache line, so that each of their rows takes one fetch."""
-    if kind != np.float32:
+    if kind != np.float32 or len(shape) > 1:
         return np.zeros(shape, kind)
     padded = np.zeros(shape[0] + 16, kind)
     start = -padded.ctypes.data % 64 // 4

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..models import next_activity, risk, timing
 from ..models.compiled import Array, Record, Records, entry, kernel, record, routine
 from ..models.lanes import prefetch
-from . import cases, contexts, encoder, keys
+from . import cases, contexts, encoder, keys, trails
 from .cases import ENDED, EVICTED, NONE, TIMED_OUT
 from .packing import Packed
 from .state import State
@@ -24,7 +24,7 @@ PREDICTION = record(
     surprise="f4",
 )
 
-CLOSING = record(case_number="i8", time="i8", closed_at="i8", slot="i4", reason="i4")
+CLOSING = record(case_number="i8", time="i8", closed_at="i8", slot="i4", reason="i4", surprise="f4")
 
 _ALWAYS = 1 << 62
 _LOOK_AHEAD = 2  # events
@@ -41,10 +41,10 @@ class Output(NamedTuple):
 
 @entry
 def run(state: State, packed: Packed, output: Output, start: int) -> int:
-    """Process the events from row `start` on. Returns the row at which the state has to grow, or the end."""
+    """Process the events from row `start` on. Returns the row at which Python has to look in, or the end."""
     for row in range(start, len(packed.events)):
         event = packed.events[row]
-        if not cases.has_room(state.cases, event):
+        if not cases.has_room(state.cases, event) or trails.must_pause(state.trails, state.cases.stream[0].events):
             return row
         if row + 2 * _LOOK_AHEAD < len(packed.events) and len(state.pending) > _SLOTS_IN_CACHE:
             _prefetch(state, packed.events[row + _LOOK_AHEAD].case, packed.events[row + 2 * _LOOK_AHEAD].case)
@@ -73,6 +73,7 @@ def _prefetch(state: State, soon: int, later: int) -> None:
         prefetch(state.encoder.tokens, slot)
         prefetch(state.encoder.cells, slot)
         prefetch(state.pending, slot)
+        prefetch(state.trails.records, slot)
         prefetch(state.risk.pending, slot)
         prefetch(state.risk.kept, slot)
 
@@ -80,7 +81,7 @@ def _prefetch(state: State, soon: int, later: int) -> None:
 @kernel
 def _step(state: State, event: Record, values: Array, output: Output, row: int) -> None:
     prediction = output.predictions[row]
-    prediction.activity_probability = prediction.surprise = math.nan
+    prediction.activity_probability = math.nan
     slot = _find_case(state, event, output)
     if slot == NONE:
         slot = cases.open_case(state.cases, event.case, event.time)
@@ -94,6 +95,7 @@ def _step(state: State, event: Record, values: Array, output: Output, row: int) 
 
     encoder.extend(state.encoder, slot, event, values, state.cases.stream[0])
     contexts.cross(state.encoder.prefixes[slot])
+    prediction.surprise = trails.extend(state.trails, slot, state.encoder.prefixes[slot].position, event.activity)
 
     _predict(state, slot, prediction)
     forecast = state.pending[slot].next_activity
@@ -161,6 +163,7 @@ def close(state: State, slot: int, reason: int, output: Output) -> None:
     closing.closed_at = prefix.time if reason == ENDED else max(clock, prefix.time)
     if reason == TIMED_OUT:
         closing.closed_at = cases.idle_since(case) + state.cases.limits[0].idle_timeout
+    closing.surprise = trails.close(state.trails, slot, prefix.position, reason != EVICTED)
     output.closed[0] += 1
     cases.close_case(state.cases, slot, reason)
 

@@ -45,10 +45,14 @@ _STYLE: dict[Any, Any] = {
 Values = Sequence[float | None]
 
 
-def over_time(events: Sequence[int], model: Values, baseline: Values, *, share: bool) -> Markup:
+def over_time(
+    events: Sequence[int], model: Values, baseline: Values | None, *, share: bool, marks: Sequence[int] = ()
+) -> Markup:
     with _axes("Events replayed") as axes:
         marker = "o" if len(events) < 10 else None
-        axes.plot(events, _floats(baseline), marker=marker, **_BASELINE_LINE)
+        if baseline is not None:
+            axes.plot(events, _floats(baseline), marker=marker, **_BASELINE_LINE)
+        axes.plot(marks, [0.02] * len(marks), "^", color=BASELINE, transform=axes.get_xaxis_transform())
         axes.plot(events, _floats(model), marker=marker, color=MODEL)
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -56,7 +60,7 @@ def over_time(events: Sequence[int], model: Values, baseline: Values, *, share: 
         if share:
             axes.set_ylim(top=min(axes.get_ylim()[1], 1.005))
             axes.yaxis.set_major_formatter(_percent)
-        else:
+        if not share or baseline is None:
             axes.set_ylim(bottom=0)
         return _svg(axes)
 

@@ -43,7 +43,8 @@ def replay(
     ends_at_last_event = not (engine.settings.ends or engine.settings.idle_timeout or log.batch.events["end"].any())
     stream = _end_at_last_event(log.batch) if ends_at_last_event else log.batch
 
-    engine.process(stream.slice(0, 0))  # compiles the kernels, which is no part of the engine's rate
+    engine.warm_up()  # which is no part of the engine's rate
+    waited = -engine.discovery.waited_seconds if engine.discovery else 0.0
     results, done, seconds = [], 0, 0.0
     progress(done, len(stream))
     for batch in _flat_out(stream) if speed is None else _paced(stream, speed):
@@ -53,12 +54,14 @@ def replay(
         done += len(batch)
         progress(done, len(stream))
 
+    waited += engine.discovery.waited_seconds if engine.discovery else 0.0
+    seconds -= waited
     return Replay(
         log=log,
         engine=engine,
         predictions=pl.concat([result.frame for result in results], rechunk=True),
         closed=pl.concat([result.closed for result in results], rechunk=True),
-        run=Run(cold_start, ends_at_last_event, speed, seconds, done / seconds, dict(engine.counters)),
+        run=Run(cold_start, ends_at_last_event, speed, seconds, done / seconds, dict(engine.counters), waited),
     )
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 from ..engine import Settings
-from .formats import duration
+from ..engine.discovery import FIRST_WINDOW
+from ..engine.refit_job import HELD_OUT_EVERY, WINDOW_CASES
+from ..models.tracking import MOST_BITS
+from .formats import counted, duration
 from .metrics import RESAMPLES
 from .scores import TOP, NextActivity, Risk, Run, Timing
 
@@ -39,7 +42,35 @@ def describe_protocol(settings: Settings, run: Run) -> dict[str, str]:
             "the log does not show are censored: counted and left out. The constant always says the observed rate, "
             f"which is known only in hindsight. Intervals are 95%, from {RESAMPLES} resamples of whole cases."
         )
+    if settings.discovery:
+        topics["conformance"] = (
+            f"The stochastic model is refitted in the background to the latest {WINDOW_CASES:,} finished cases. "
+            f"One in {HELD_OUT_EVERY} is held out to score it. It comes into use at a fixed later event. An event's "
+            "surprise is -log2 of its probability given the case so far. A step that the model cannot make counts as "
+            f"{MOST_BITS:.0f} bits. A drift is a change in what directly follows what, among the cases as they finish."
+        )
     return topics
+
+
+def describe_refits(run: Run) -> list[str]:
+    """A sentence for each way in which refits failed, and one if there is no model."""
+    causes = {
+        "crashed": "The background process crashed",
+        "timed_out": "A refit took longer than refit_timeout",
+        "out_of_memory": "A refit needed more than refit_memory_mib",
+        "too_large": "No structure was within the state budget",
+    }
+    failures = {cause: run.counters.get(f"refits_{name}") for name, cause in causes.items()}
+    gaps = [
+        f"{cause} ({counted(times, 'time')}), which left the model as it was."
+        for cause, times in failures.items()
+        if times
+    ]
+    if run.counters.get("refits") == 0 and not gaps:
+        gaps.append(
+            f"There is no stochastic model: the first comes some time after {FIRST_WINDOW} cases have finished."
+        )
+    return gaps
 
 
 def describe_gaps(next_activity: NextActivity, risk: Risk | None, next_event: Timing, remaining: Timing) -> list[str]:

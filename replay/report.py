@@ -8,8 +8,9 @@ from typing import Any
 import polars as pl
 
 from ..connectors.logs import Log
-from ..engine import Settings
-from .protocol import describe_gaps, describe_protocol
+from ..engine import Engine
+from .conformance import Conformance, score_conformance
+from .protocol import describe_gaps, describe_protocol, describe_refits
 from .scores import (
     CaseEnd,
     NextActivity,
@@ -48,17 +49,20 @@ class Report:
     risk: Risk | None
     next_event_time: Timing
     remaining_time: Timing
+    conformance: Conformance | None
     gaps: list[str]
     protocol: dict[str, str]
 
 
-def build_report(log: Log, settings: Settings, run: Run, predictions: pl.DataFrame, closed: pl.DataFrame) -> Report:
+def build_report(log: Log, engine: Engine, run: Run, predictions: pl.DataFrame, closed: pl.DataFrame) -> Report:
+    settings = engine.settings
     truth = with_truth(predictions, closed, settings)
     with ThreadPoolExecutor(max_workers=1) as pool:  # numpy scores the risk on one core and leaves the others idle
         scoring = pool.submit(lambda: None if settings.outcome is None else score_risk(truth))
         next_activity = score_next_activity(truth, settings.top_k)
         next_event_time = score_timing(truth["next_in_seconds"], truth["true_wait"], truth["next_row"])
         remaining_time = score_timing(truth["remaining_seconds"], truth["true_remaining"], truth["finished_row"])
+        conformance = engine.discovery and score_conformance(predictions, engine.discovery)
         risk = scoring.result()
     return Report(
         log=_facts(log),
@@ -69,7 +73,8 @@ def build_report(log: Log, settings: Settings, run: Run, predictions: pl.DataFra
         risk=risk,
         next_event_time=next_event_time,
         remaining_time=remaining_time,
-        gaps=describe_gaps(next_activity, risk, next_event_time, remaining_time),
+        conformance=conformance,
+        gaps=describe_gaps(next_activity, risk, next_event_time, remaining_time) + describe_refits(run),
         protocol=describe_protocol(settings, run),
     )
 

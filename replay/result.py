@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 import polars as pl
+from markupsafe import Markup
 
 from ..connectors.logs import Log
 from ..engine import Engine
@@ -31,14 +32,17 @@ class Replay:
 
     @cached_property
     def report(self) -> Report:
-        return build_report(self.log, self.engine.settings, self.run, self.predictions, self.closed)
+        return build_report(self.log, self.engine, self.run, self.predictions, self.closed)
 
     def write(self, folder: str | Path) -> None:
         """Write predictions.parquet, report.json and report.html. A failure leaves an earlier set as it was."""
         report, parquet = self.report, io.BytesIO()
+        from ..connectors.models.drawing import draw
+
+        net = self.engine.discovery and self.engine.discovery.net
         with ThreadPoolExecutor(max_workers=1) as pool:  # drawing keeps only one core busy
             encoding = pool.submit(self.predictions.write_parquet, parquet)
-            page = render("replay.html", report=report)
+            page = render("replay.html", report=report, drawing=Markup(draw(net)) if net else "")
             encoding.result()
         contents = {
             PREDICTIONS: parquet.getvalue(),

@@ -19,7 +19,7 @@ _FEWEST_CASES = 50  # a band that fewer reach joins the one before it, or its no
 
 @dataclass(frozen=True)
 class Run:
-    """How the log was replayed. `seconds` counts only the engine's own time."""
+    """How the log was replayed. `seconds` counts only the engine's own time, without its waits for refits."""
 
     cold_start: bool
     ends_at_last_event: bool
@@ -27,6 +27,7 @@ class Run:
     seconds: float
     events_per_second: float
     counters: dict[str, int]
+    refit_wait_seconds: float
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,75 @@
+"""The background process, as the engine sees it. Whatever happens to it, a job ends in a result or a named failure."""
+
+import os
+import subprocess
+import sys
+import threading
+import weakref
+from concurrent.futures import Future
+from contextlib import suppress
+
+import msgspec
+
+from .refit_job import Job, Result, receive, send
+
+FAILURES = ("crashed", "timed_out", "out_of_memory", "too_large")
+
+# The hash seed keeps the miner's sets in one order. One thread leaves the engine its core, and sums in one order.
+_ENVIRONMENT = {"PYTHONHASHSEED": "0"} | dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1"
+)
+
+
+class Worker:
+    """One job at a time. The process starts when first needed, and again after a failure."""
+
+    def __init__(self, seconds: float, memory: int) -> None:
+        self._seconds, self._memory = seconds, memory
+        self.process: subprocess.Popen[bytes] | None = None
+        self.stop = weakref.finalize(self, lambda: None)
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self.process is None or self.process.poll() is not None:
+            self.stop()
+            # Not multiprocessing, which would run the user's script again. Its errors could quote the data: dropped.
+            program = f"from {__package__}.refit_job import main; main({self._seconds}, {self._memory})"
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", program],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | _ENVIRONMENT,
+            )
+            self.stop = weakref.finalize(self, _end, self.process)
+        return self.process
+
+    def submit(self, job: Job) -> Future[Result | str]:
+        """The future gets the result, or one of FAILURES."""
+        answer: Future[Result | str] = Future()
+        try:
+            threading.Thread(target=_ask, args=(self.start(), job, self._seconds, answer), daemon=True).start()
+        except OSError:
+            answer.set_result("crashed")
+        return answer
+
+
+def _ask(process: subprocess.Popen[bytes], job: Job, seconds: float, answer: Future[Result | str]) -> None:
+    assert process.stdin and process.stdout
+    late = threading.Event()
+    timer = threading.Timer(seconds, lambda: (late.set(), process.kill()))
+    timer.daemon = True
+    timer.start()
+    try:
+        send(process.stdin, job)
+        reply = msgspec.msgpack.decode(receive(process.stdout), type=Result | str)
+    except (OSError, ValueError):  # a broken pipe, or half a reply
+        _end(process)
+        reply = "timed_out" if late.is_set() else "crashed"
+    timer.cancel()
+    answer.set_result(reply)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    with suppress(OSError), process:  # closes the pipes and waits
+        pass
