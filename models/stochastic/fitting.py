@@ -22,12 +22,17 @@ Model = TypeVar("Model", bound=StochasticModel)
 Optimiser = Literal["l-bfgs-b", "tnc", "powell", "nelder-mead"]
 
 Progress = Callable[[int, float], None]
-"""Called after each evaluation with their number so far and the loss being minimised. Raising stops the fit."""
+"""Called after each evaluation with their number so far and the loss there, which need not fall. Raising stops the fit."""
 
 BOUND = 15.0
 """Parameters stay within ±BOUND, so no branch becomes impossible, and a later fit can revive it."""
 
-_TOLERANCE = 1e-7
+# A search stops at a step that gains less than this. These and the tether were tuned on the inductive miner's nets
+# for BPIC 2012, BPIC 2013 and Helpdesk.
+_ROUGH = 1e-5
+_SMOOTH = 1e-7
+_KINKED = 1e-12  # steps across a kink gain little, long before the minimum
+_TETHER = 3e-3
 _RESTART_SPREAD = 1.0
 _OUT_OF_RANGE = 1e6  # the loss where arithmetic fails; line searches cannot back off from an infinite one
 
@@ -67,7 +72,7 @@ def fit(
     `smoothing` pulls the parameters towards 0 as if about that many cases had taken each branch.
     `max_iterations` holds for each search. `unfolding`, if there is one already, must be that of `language.variants`.
     """
-    _check(objective, optimiser, restarts, smoothing, max_iterations)
+    _check(objective, optimiser, restarts, seed, smoothing, max_iterations)
     if not language.variants:
         raise InputError("The log has no cases, so there is nothing to fit the model to.")
     if unfolding is None:
@@ -87,10 +92,12 @@ def fit(
     random = np.random.default_rng(seed)
     found: list[_Point] = []
     for start in (own, *random.normal(0.0, _RESTART_SPREAD, (restarts, len(own)))):
-        found.append(search.minimise(loss, start))
-        if loss is not likelihood:
-            # rEMD and uEMSC have kinks and plateaus, and hardly see a variant whose q is tiny. KLD has neither flaw.
-            found.append(search.minimise(loss, search.minimise(likelihood, start).parameters))
+        likely = search.approach(likelihood, start)
+        if loss is likelihood:
+            found.append(search.minimise(loss, likely, _SMOOTH))
+        else:
+            # rEMD and uEMSC have plateaus, and hardly see a variant whose q is tiny. KLD has neither flaw.
+            found += [search.minimise(loss, likely, _KINKED), search.minimise(loss, start, _KINKED)]
     best = min(found, key=lambda point: point.loss)
 
     log_q = unfolding.log_probabilities(best.parameters)
@@ -107,12 +114,13 @@ def fit(
     )
 
 
-def _check(objective: str, optimiser: str, restarts: int, smoothing: float, max_iterations: int) -> None:
+def _check(objective: str, optimiser: str, restarts: int, seed: int, smoothing: float, max_iterations: int) -> None:
     for name, given, known in (("objective", objective, Objective), ("optimiser", optimiser, Optimiser)):
         if given not in get_args(known):
             raise InputError(f'Unknown {name} "{given}". Choose one of {", ".join(get_args(known))}.')
     for name, number, least in (
         ("restarts", restarts, 0),
+        ("seed", seed, 0),
         ("smoothing", smoothing, 0),
         ("max_iterations", max_iterations, 1),
     ):
@@ -144,8 +152,15 @@ class _Search:
     progress: Progress | None
     evaluations: int = 0
 
-    def minimise(self, loss: Loss, start: Array) -> _Point:
-        from scipy.optimize import Bounds, minimize  # a third of a second, which scoring alone should not pay
+    def approach(self, loss: Loss, start: Array) -> Array:
+        """A rough minimum, tethered to the start.
+
+        Left free, the first long steps push some choices to certainty, where the gradient vanishes and they stick.
+        """
+        return self.minimise(loss, start, _ROUGH, _TETHER).parameters
+
+    def minimise(self, loss: Loss, start: Array, tolerance: float, tether: float = 0.0) -> _Point:
+        from scipy.optimize import minimize  # a third of a second, which scoring alone should not pay
 
         with_gradient = self.optimiser in ("l-bfgs-b", "tnc")
         best = _Point(math.inf, start)
@@ -154,6 +169,10 @@ class _Search:
             # At a kink an optimiser may end on a worse point than one that it has seen.
             nonlocal best
             value, gradient = self._evaluate(loss, parameters, with_gradient)
+            for strength, offsets in ((self.pull, parameters), (tether, parameters - start)):
+                # -ln s - ln(1 - s) for s = sigmoid(offset): one case for a branch, and one against it.
+                value += strength * float((2 * np.logaddexp(offsets / 2, -offsets / 2) - math.log(4)).sum())
+                gradient = gradient + strength * np.tanh(offsets / 2)
             if value < best.loss:
                 best = _Point(value, parameters.copy())
             return (value, gradient) if with_gradient else value
@@ -162,11 +181,9 @@ class _Search:
             evaluate(start)
             return best
         # A start beyond the bounds widens them: clipping it would change the model that was given.
-        lower, upper = np.minimum(start, -BOUND), np.maximum(start, BOUND)
-        options, exhausted = self._settings(start)
-        result = minimize(
-            evaluate, start, method=self.optimiser, jac=with_gradient, bounds=Bounds(lower, upper), options=options
-        )
+        bounds = np.column_stack([np.minimum(start, -BOUND), np.maximum(start, BOUND)])
+        options, exhausted = self._settings(start, tolerance)
+        result = minimize(evaluate, start, method=self.optimiser, jac=with_gradient, bounds=bounds, options=options)
         return best._replace(converged=result.status not in exhausted)
 
     def _evaluate(self, loss: Loss, parameters: Array, with_gradient: bool) -> tuple[float, Array]:
@@ -174,25 +191,23 @@ class _Search:
         value, gradient = _OUT_OF_RANGE, np.zeros_like(parameters)
         if np.isfinite(log_q[self.fits]).all():
             value, slopes = loss(log_q)
-            # -ln s - ln(1 - s) for s = sigmoid(parameter): one case for a branch, and one against it.
-            value += self.pull * float((2 * np.logaddexp(parameters / 2, -parameters / 2) - math.log(4)).sum())
             if with_gradient:
-                gradient = self.unfolding.gradient(slopes) + self.pull * np.tanh(parameters / 2)
+                gradient = self.unfolding.gradient(slopes)
         self.evaluations += 1
         if self.progress:
             self.progress(self.evaluations, value)
         return value, gradient
 
-    def _settings(self, start: Array) -> tuple[dict[str, Any], tuple[int, ...]]:
+    def _settings(self, start: Array, tolerance: float) -> tuple[dict[str, Any], tuple[int, ...]]:
         """The optimiser's options, and the statuses with which it says that it ran out of iterations."""
         limit = self.max_iterations
         match self.optimiser:
             case "l-bfgs-b":
-                return {"maxiter": limit, "ftol": _TOLERANCE, "gtol": _TOLERANCE, "maxcor": 30}, (1,)
+                return {"maxiter": limit, "ftol": tolerance, "gtol": tolerance, "maxcor": 30}, (1,)
             case "tnc":
-                return {"maxfun": limit, "ftol": _TOLERANCE, "scale": np.ones_like(start)}, (3,)
+                return {"maxfun": limit, "ftol": tolerance, "scale": np.ones_like(start)}, (3,)
             case "powell":
-                return {"maxiter": limit, "ftol": 100 * _TOLERANCE}, (1, 2)
+                return {"maxiter": limit, "ftol": max(tolerance, _ROUGH)}, (1, 2)
             case "nelder-mead":
                 # A step moves one corner, so a round of them counts as an iteration. scipy's own first simplex is
                 # tiny around 0.
@@ -201,6 +216,6 @@ class _Search:
                     "maxiter": limit * len(start),
                     "initial_simplex": simplex,
                     "adaptive": len(start) > 2,
-                    "fatol": _TOLERANCE,
+                    "fatol": max(tolerance, _SMOOTH),
                     "xatol": math.inf,
                 }, (1, 2)

@@ -6,6 +6,8 @@ import sys
 import msgspec
 import numpy as np
 import pytest
+from rapidfuzz.distance import Levenshtein
+from scipy.optimize import linprog
 from scipy.spatial.distance import jensenshannon
 
 from foretrace.models.errors import InputError
@@ -81,11 +83,25 @@ def test_remd_compares_whole_activities_and_takes_the_empty_trace():
     assert measures.remd(np.array([0.2, 0.7, 0.1]), np.log([0.1, 0.5, 0.4]), variants) == pytest.approx(0.2)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_transport_agrees_with_the_whole_linear_programme(seed):
+    random = np.random.default_rng(seed)
+    variants = Language.of(random.choice(list("abc"), random.integers(7)).tolist() for _ in range(60)).variants
+    size = len(variants)
+    costs = [Levenshtein.normalized_distance(first, second) for first in variants for second in variants]
+    margins = np.vstack([np.repeat(np.eye(size), size, axis=1), np.tile(np.eye(size), size)])
+    strict = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    solver, p = transport.Transport(variants), random.dirichlet(np.ones(size))
+    for q in (random.dirichlet(np.ones(size)), random.multinomial(20, p) / 20, np.eye(size)[3], p):
+        expected = linprog(costs, A_eq=margins, b_eq=np.concatenate([p, q]), options=strict).fun
+        assert solver.solve(p, q)[0] == pytest.approx(expected, abs=1e-9)
+
+
 def test_remd_is_declined_past_its_limit(monkeypatch):
     monkeypatch.setattr(transport, "MAX_VARIANTS", 2)
     result = conformance(log(a=1, b=1, c=2), log(a=1, b=1, c=2))
     assert (result.remd, result.uemsc) == (None, 1)
-    assert "at most 2, and the log has 3" in result.reasons["remd"]
+    assert "at most 2 variants, and the log has 3" in result.reasons["remd"]
 
 
 def test_an_empty_log_is_refused():
