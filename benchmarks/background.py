@@ -1,4 +1,4 @@
-"""What the background loop costs: a live engine's throughput with it, beside one without, on a log played over and over.
+"""What the background loop costs: a live engine's throughput with and without it, on a log played over and over.
 
 python benchmarks/background.py DATA [LOG ...]
 """

@@ -41,7 +41,7 @@ def run_replay(source: str | Path, config: Config) -> None:
 
 def _engine(config: Config) -> Engine:
     if config.model is None:
-        return Engine(Settings(**{"discovery": True} | config.given(Settings)))
+        return Engine(Settings.model_validate({"discovery": True} | config.given(Settings)))
     engine = load_engine(config.model)
     for key, value in config.given(Settings).items():
         if value != getattr(engine.settings, key):

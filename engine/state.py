@@ -1,5 +1,6 @@
 """All that the kernels remember, as named arrays that grow with the stream up to their caps."""
 
+import math
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -189,9 +190,9 @@ def _zeros(shape: tuple[int, ...], kind: np.dtype) -> Array:
     """Tables of floats start on a cache line, so that each of their rows takes one fetch."""
     if kind != np.float32 or len(shape) > 1:
         return np.zeros(shape, kind)
-    padded = np.zeros(shape[0] + 16, kind)
+    padded = np.zeros(math.prod(shape) + 16, kind)
     start = -padded.ctypes.data % 64 // 4
-    return padded[start : start + shape[0]]
+    return padded[start : start + math.prod(shape)]
 
 
 def _limits(settings: Settings) -> tuple[int, ...]:

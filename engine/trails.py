@@ -116,5 +116,6 @@ def _catch_up(trails: Trails, trail: Record) -> None:
     trail.version, chunk = trails.progress[0].version, trail.first
     tracking.restart(trail.place)
     for step in range(trail.length):
-        tracking.advance(trails.automaton, trail.place, trails.columns[trails.chunks[chunk].codes[step % CHUNK_LENGTH]])
+        activity: int = trails.chunks[chunk].codes[step % CHUNK_LENGTH]
+        tracking.advance(trails.automaton, trail.place, trails.columns[activity])
         chunk = _chunk_after(trails, chunk, step)

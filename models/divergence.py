@@ -87,7 +87,7 @@ def _tally_case(state: Record, codes: Array, start: int, stop: int) -> None:
     for walk in range(3):
         before = 0
         for position in range(start, stop):
-            code, activity = np.int64(codes[position & (len(codes) - 1)]), state.activities[before]
+            code, activity = int(codes[position & (len(codes) - 1)]), state.activities[before]
             number = _pair(state, before, code) if walk < 2 else -1
             if walk == 0:
                 activity.in_case += 1
