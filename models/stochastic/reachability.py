@@ -16,6 +16,7 @@ MAX_BYTES = 2**30
 """For each of the three structures: the graph, the chain without silent cycles, and the unfolding."""
 SMALLER_NET = "use a net with less concurrency, such as one discovered with a higher noise threshold"
 
+_MAX_ARCS = MAX_BYTES // 64  # an arc takes about that many bytes once it is a move of the chain
 _FIRST_ROOM = 256
 _ARCS_PER_MARKING = 8
 _PEAKS_COMPARED = 256  # comparing with all would take quadratic time on a bounded net with very many tokens
@@ -59,9 +60,10 @@ class _Search(NamedTuple):
 def explore(net: "StochasticNet", max_markings: int = MAX_MARKINGS) -> Graph:
     """Search breadth first. Raises `TooLargeError` for a net that is unbounded or over budget."""
     rules = _rules(net)
-    room = max(1, min(_FIRST_ROOM, max_markings))
+    most = min(max_markings, MAX_BYTES // 2 // (4 * len(net.places) + 1))
+    room = max(1, min(_FIRST_ROOM, most))
     arc_room = room * _ARCS_PER_MARKING
-    while 4 * (room * len(net.places) + 3 * arc_room) <= MAX_BYTES:
+    while True:
         search = _Search(
             np.empty((room + 1, len(net.places)), np.int32),
             np.empty((3, arc_room), np.int32),
@@ -78,14 +80,15 @@ def explore(net: "StochasticNet", max_markings: int = MAX_MARKINGS) -> Graph:
                 f'the net is unbounded: place "{net.places[place]}" can gain tokens for ever; '
                 "mend the loop that feeds it, so that it also takes them away"
             )
-        if result == _OUT_OF_ARCS:
-            arc_room *= 2
-        elif room < max_markings:
-            room = min(4 * room, max_markings)
-            arc_room = max(arc_room, room * max(_ARCS_PER_MARKING, 2 * arcs // markings))
-        else:
+        if result == _OUT_OF_MARKINGS and room < most:
+            room = min(4 * room, most)
+            arc_room = min(room * max(_ARCS_PER_MARKING, 2 * arcs // markings), _MAX_ARCS)
+        elif result == _OUT_OF_ARCS and arc_room < _MAX_ARCS:
+            arc_room = min(2 * arc_room, _MAX_ARCS)
+        elif markings > max_markings:
             raise TooLargeError(f"the net has more than {max_markings:,} reachable markings; {SMALLER_NET}")
-    raise over_budget("the net's reachability graph")
+        else:
+            raise over_budget("the net's reachability graph")
 
 
 def over_budget(what: str) -> TooLargeError:
@@ -127,6 +130,9 @@ def _rules(net: "StochasticNet") -> _Rules:
 
 
 def _graph(net: "StochasticNet", markings: Array, arcs: Array) -> Graph:
+    if markings.min(initial=0) < 0:
+        place = net.places[markings.min(axis=0).argmin()]
+        raise TooLargeError(f'place "{place}" can hold more than {2**31 - 1:,} tokens; use lighter arcs')
     source, target, transition = arcs
     is_final = np.ones(len(markings), np.bool_)
     is_final[source] = False

@@ -70,7 +70,7 @@ def _walk(choices: _Choices, state: int, draws: Array, labels: Array) -> tuple[i
         while arc < last and draw >= choices.probability[arc]:
             draw -= choices.probability[arc]
             arc += 1
-        state = choices.initial if choices.label[arc] == END else choices.target[arc]
+        state = choices.initial if choices.label[arc] == END else int(choices.target[arc])
         if choices.label[arc] != SILENT:
             labels[count] = choices.label[arc]
             count += 1

@@ -7,6 +7,7 @@ the term's share, so flows need no scaling however small the values are.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def one(logs: bool) -> float:
 
 
 @kernel
-def times(first: float, second: float, logs: bool) -> float:
+def times(first: Any, second: Any, logs: bool) -> float:
     return first + second if logs else first * second
 
 
@@ -43,12 +44,12 @@ def inverse(value: float, logs: bool) -> float:
 
 
 @kernel
-def plus(first: float, second: float, logs: bool) -> float:
+def plus(first: Any, second: Any, logs: bool) -> float:
     return max(first, second) + math.log1p(math.exp(-abs(first - second))) if logs else first + second
 
 
 @routine
-def add_terms(terms: Records, sources: Array, scale: float, factors: Array, targets: Array, logs: bool) -> None:
+def add_terms(terms: Records, sources: Array, scale: Any, factors: Array, targets: Array, logs: bool) -> None:
     """Add the terms in order, each times `scale`. `sources` and `targets` may be one array."""
     for term in terms:
         product = times(times(sources[term.source], scale, logs), factors[term.factor], logs)
@@ -56,9 +57,7 @@ def add_terms(terms: Records, sources: Array, scale: float, factors: Array, targ
 
 
 @routine
-def return_flows(
-    terms: Records, sources: Flowing, scale: float, factors: Flowing, targets: Flowing, logs: bool
-) -> None:
+def return_flows(terms: Records, sources: Flowing, scale: Any, factors: Flowing, targets: Flowing, logs: bool) -> None:
     """The derivative of `add_terms`: pass the targets' flows back to the sources and the factors."""
     for index in range(len(terms)):
         term = terms[len(terms) - 1 - index]

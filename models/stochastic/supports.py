@@ -1,10 +1,12 @@
 """Sets of a chain's states, and the moves between them. Each set, and each question about one, is worked out once."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import Array, Records, entry, kernel
+from ..compiled import Array, Records, compiled_for, entry, kernel
 from .elimination import SILENT, Moves
 from .reachability import MAX_BYTES, over_budget
 from .sum_product import TERM
@@ -26,7 +28,6 @@ class Supports:
     def __init__(self, moves: Moves) -> None:
         states = len(moves.first)
         self.states: list[Array] = []
-        self._moves = moves
         self._scratch = _Scratch(
             np.full(states, -1, np.int32),
             np.zeros(states, np.bool_),
@@ -40,7 +41,10 @@ class Supports:
         self._spans: dict[tuple[int, int, int], tuple[int, int]] = {}
         self._terms = bytearray()
         self._bytes = 0
-        self.number(np.empty(0, np.int32))
+        empty = self.states[self.number(np.empty(0, np.int32))]
+        self._find_after = self._bound(_after, moves, empty, SILENT)
+        self._find_before = self._bound(_before, moves, empty, SILENT, empty)
+        self._find_between = self._bound(_between, moves, empty, SILENT, empty)
 
     def number(self, states: Array) -> int:
         key = states.astype(np.int32, copy=False).tobytes()
@@ -60,7 +64,7 @@ class Supports:
         """Where one move with this label leads, and then any silent ones. With `SILENT`, that move is optional."""
         key = support, label
         if key not in self._after:
-            count = _after(self._moves, self._scratch, self.states[support], label)
+            count = self._find_after(self.states[support], label)
             self._after[key] = self.number(np.sort(self._scratch.states[:count]))
         return self._after[key]
 
@@ -68,7 +72,7 @@ class Supports:
         """The part of a support from which silent moves, and then one with this label, can lead to the goal."""
         key = support, label, goal
         if key not in self._before:
-            count = _before(self._moves, self._scratch, self.states[support], label, self.states[goal])
+            count = self._find_before(self.states[support], label, self.states[goal])
             self._before[key] = self.number(self._scratch.states[:count][::-1])
         return self._before[key]
 
@@ -77,14 +81,17 @@ class Supports:
             return second
         key = first, second
         if key not in self._unions:
-            self._unions[key] = self.number(np.union1d(self.states[first], self.states[second]))
+            both = np.sort(np.concatenate([self.states[first], self.states[second]]))
+            is_first = np.ones(len(both), np.bool_)
+            is_first[1:] = both[1:] != both[:-1]  # np.union1d hashes, which takes several times as long
+            self._unions[key] = self.number(both[is_first])
         return self._unions[key]
 
     def span(self, support: int, label: int, goal: int) -> tuple[int, int]:
         """Where in `terms` the moves with this label from a support to the goal are."""
         key = support, label, goal
         if key not in self._spans:
-            count = _between(self._moves, self._scratch, self.states[support], label, self.states[goal])
+            count = self._find_between(self.states[support], label, self.states[goal])
             self.spend(count * TERM.itemsize)
             first = len(self._terms) // TERM.itemsize
             self._terms += self._scratch.terms[:count].tobytes()
@@ -94,6 +101,9 @@ class Supports:
     def terms(self) -> Records:
         """A term's source and target are positions in the two supports, and its factor is the move."""
         return np.frombuffer(self._terms, TERM)
+
+    def _bound(self, function: Callable[..., int], moves: Moves, *example: object) -> Callable[..., int]:
+        return partial(compiled_for(function, moves, self._scratch, *example), moves, self._scratch)
 
 
 @entry

@@ -26,17 +26,22 @@ _PREFIX = record(
     end_silent=np.int64,
 )
 _BYTES_PER_PAIR = 16  # a value and its flow
+_LOG_MARGIN = math.log(1e20)  # a trace's probability over the error of one pair; the budget allows under 1e8 pairs
 _UNKNOWN = -3  # a label that no move has
 
 
 class _Circuit(NamedTuple):
-    """Prefixes come after their parents. A whole trace has a child by `END`, whose one pair has its probability."""
+    """Prefixes come after their parents; the empty one is its own.
+
+    A whole trace has a child by `END`, whose one pair has its probability.
+    """
 
     prefixes: Records  # _PREFIX
     terms: Records  # TERM
     values: Array  # float64 (pairs): P(the prefix, then this state), over the prefix's unit
     log_unit: Array  # float64 (prefixes)
     scale: Array  # float64 (prefixes): from a prefix's unit to that of its children
+    log_error: Array  # float64 (prefixes): the most probability that a pair, here or before, has gained by rounding up
 
 
 class NetUnfolding:
@@ -60,15 +65,12 @@ class NetUnfolding:
         return len(self._circuit.values)
 
     def log_probabilities(self, parameters: Array) -> Array:
-        circuit = self._circuit
-        # Scaling keeps long traces in range, but not states of one prefix whose odds pass 1e280. Logarithms do.
-        for self._logs in (False, True):
-            self._moves = evaluate(self._chain, np.asarray(parameters, np.float64), self._logs)
-            if self._moves is not None and _forward(circuit, self._moves.probabilities, self._logs):
-                break
-        ends = circuit.values[self._leaf_pairs]
+        parameters = np.asarray(parameters, np.float64)
+        log_q = self._evaluate(parameters, logs=False)
+        if log_q is None:
+            log_q = self._evaluate(parameters, logs=True)
         result = np.full(len(self._fits), -math.inf)
-        result[self._fits] = circuit.log_unit[self._leaves] + (ends if self._logs else np.log(ends))
+        result[self._fits] = log_q
         return np.minimum(result, 0)
 
     def gradient(self, coefficients: Array) -> Array:
@@ -78,6 +80,22 @@ class NetUnfolding:
         np.add.at(flows, self._leaf_pairs, np.asarray(coefficients, np.float64)[self._fits])
         _backward(self._circuit, flows, (self._moves.probabilities, move_flows), self._logs)
         return differentiate(self._chain, self._moves, move_flows, self._logs)
+
+    def _evaluate(self, parameters: Array, logs: bool) -> Array | None:
+        """ln q of the traces that fit, or None if that needs `logs`.
+
+        Scaling keeps long traces in range, but one state of a prefix can still fall hopelessly behind another. It is
+        rounded up to `TINY`. No trace can gain more probability than was added, and mostly that is nothing beside it.
+        """
+        circuit = self._circuit
+        self._moves, self._logs = evaluate(self._chain, parameters, logs), logs
+        if self._moves is None:
+            return None
+        _forward(circuit, self._moves.probabilities, logs)
+        if logs:
+            return circuit.values[self._leaf_pairs]
+        log_q = circuit.log_unit[self._leaves] + np.log(circuit.values[self._leaf_pairs])
+        return log_q if (log_q > circuit.log_error[self._leaves] + _LOG_MARGIN).all() else None
 
 
 def _prefix_tree(traces: Sequence[Trace], activities: Sequence[str]) -> tuple[list[int], list[int], list[int]]:
@@ -108,18 +126,26 @@ def _live_supports(supports: Supports, initial: int, parents: list[int], labels:
 
 def _circuit(supports: Supports, live: list[int], parents: list[int], labels: list[int]) -> tuple[_Circuit, Array]:
     """The circuit of the prefixes that have live states, and each prefix's position in it, or -1."""
-    position, rows, pairs = [-1] * len(live), [], 0
-    for prefix, (support, parent, label) in enumerate(zip(live, parents, labels, strict=True)):
-        if support != EMPTY:
-            position[prefix] = len(rows)
-            visible = supports.span(live[parent], label, support) if prefix else (0, 0)
-            end = pairs + len(supports.states[support])
-            rows.append((position[parent], pairs, end, *visible, *supports.span(support, SILENT, support)))
-            pairs = end
+    kept = [prefix for prefix, support in enumerate(live) if support != EMPTY]
+    position = np.full(len(live), -1)
+    position[kept] = np.arange(len(kept))
+    numbers: dict[tuple[int, int, int], int] = {}
+    steps = [
+        numbers.setdefault((live[parents[prefix]] if prefix else EMPTY, labels[prefix], live[prefix]), len(numbers))
+        for prefix in kept
+    ]
+    shapes = [
+        (0, 0, len(supports.states[goal]), *supports.span(support, label, goal), *supports.span(goal, SILENT, goal))
+        for support, label, goal in numbers
+    ]
+    prefixes = np.array(shapes, _PREFIX)[steps]
+    sizes = prefixes["end_pair"].copy()
+    prefixes["parent"] = position[parents][kept]
+    prefixes["end_pair"] = np.cumsum(sizes)
+    prefixes["first_pair"] = prefixes["end_pair"] - sizes
+    pairs = int(sizes.sum())
     supports.spend(pairs * _BYTES_PER_PAIR)
-    prefixes = np.array(rows, _PREFIX)
-    circuit = _Circuit(prefixes, supports.terms(), np.empty(pairs), np.zeros(len(rows)), np.ones(len(rows)))
-    return circuit, np.array(position)
+    return _Circuit(prefixes, supports.terms(), np.empty(pairs), *np.empty((3, len(kept)))), position
 
 
 @kernel
@@ -128,8 +154,7 @@ def _pairs(prefix: Record) -> slice:
 
 
 @entry
-def _forward(circuit: _Circuit, probabilities: Array, logs: bool) -> bool:
-    """False if a value has come too near to underflow."""
+def _forward(circuit: _Circuit, probabilities: Array, logs: bool) -> None:
     for index in range(len(circuit.prefixes)):
         prefix = circuit.prefixes[index]
         here = circuit.values[_pairs(prefix)]
@@ -137,20 +162,26 @@ def _forward(circuit: _Circuit, probabilities: Array, logs: bool) -> bool:
             here[pair] = zero(logs)
         if index == 0:
             here[0] = one(logs)  # silent moves lead forwards, so the initial state is the first
-        else:
-            before, scale = circuit.values[_pairs(circuit.prefixes[prefix.parent])], circuit.scale[prefix.parent]
-            add_terms(
-                circuit.terms[prefix.first_visible : prefix.end_visible], before, scale, probabilities, here, logs
-            )
-            circuit.log_unit[index] = 0.0 if logs else circuit.log_unit[prefix.parent] - math.log(scale)
+            circuit.log_unit[0], circuit.log_error[0], circuit.scale[0] = 0.0, -math.inf, one(logs)
+        before, scale = circuit.values[_pairs(circuit.prefixes[prefix.parent])], circuit.scale[prefix.parent]
+        add_terms(circuit.terms[prefix.first_visible : prefix.end_visible], before, scale, probabilities, here, logs)
         add_terms(circuit.terms[prefix.first_silent : prefix.end_silent], here, one(logs), probabilities, here, logs)
-        total = 0.0
-        for value in here:
-            total += value
-            if value < TINY and not logs:
-                return False
-        circuit.scale[index] = 0.0 if logs else 1 / total
-    return True
+        if logs:
+            circuit.scale[index] = one(logs)
+        else:
+            _rescale(circuit, index, here)
+
+
+@kernel
+def _rescale(circuit: _Circuit, index: int, here: Array) -> None:
+    parent = circuit.prefixes[index].parent
+    log_unit, log_error = circuit.log_unit[parent] - math.log(circuit.scale[parent]), circuit.log_error[parent]
+    total = 0.0
+    for pair in range(len(here)):
+        if here[pair] < TINY:
+            here[pair], log_error = TINY, max(log_error, log_unit + math.log(TINY))
+        total += here[pair]
+    circuit.log_unit[index], circuit.log_error[index], circuit.scale[index] = log_unit, log_error, 1 / total
 
 
 @entry
