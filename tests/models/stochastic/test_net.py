@@ -44,6 +44,9 @@ def random_net(seed):
         taken = random.choice([1, 1, 1, 2])
         inputs, outputs = ("".join(random.choice(list("pqrs"), n)) for n in (taken, taken - (random.random() < 0.25)))
         steps.append((inputs, str(random.choice(["", "", "a", "b"])), outputs, random.uniform(0.2, 3)))
+    if seed % 3:  # chance alone gives few silent cycles that a run can leave and finish
+        cycle = [str(place) for place in random.permutation(list("qrs"))]
+        steps += [(cycle[n - 1], "", cycle[n], random.uniform(0.2, 3)) for n in range(3)] + [("r", "b", "", 2.0)]
     return net_of(*steps, initial="ssp"[: random.integers(1, 4)], final=() if seed % 2 else ("", "p", "q"))
 
 
