@@ -22,7 +22,7 @@ Model = TypeVar("Model", bound=StochasticModel)
 Optimiser = Literal["l-bfgs-b", "tnc", "powell", "nelder-mead"]
 
 Progress = Callable[[int, float], None]
-"""Called after each evaluation with their number so far and the loss there, which need not fall. Raising stops the fit."""
+"""Called after each evaluation with their count and the loss there, which need not fall. Raising stops the fit."""
 
 BOUND = 15.0
 """Parameters stay within ±BOUND, so no branch becomes impossible, and a later fit can revive it."""
@@ -84,6 +84,8 @@ def fit(
             f"The model can produce none of the log's {len(fits):,} variants. Check that both use the same activity "
             "names, or discover the structure from this log."
         )
+    if not np.isfinite(unfolding.log_probabilities(own)[fits]).all():
+        own = np.clip(own, -BOUND, BOUND)  # so extreme that a probability underflows, which leaves no gradient
 
     likelihood = loss = kld_loss(language, fits)
     if objective != "kld":

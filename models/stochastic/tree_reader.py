@@ -14,16 +14,18 @@ from .language import TooLargeError, Trace
 from .tree_nodes import Node
 from .tree_positions import START, Position, Positions
 
-MAX_EDGES = 5_000_000
-"""Between the distinct sets of positions that one node's traces reach."""
+MAX_EDGES = 10_000_000
+"""Kept between the distinct sets of positions that one node's traces reach or need."""
+
+_ROW_COST = 4  # looking a position up counts as this many edges, so that the budget bounds time as well
 
 
 class _Edges(NamedTuple):
     """From one set of positions to another, by one label, sorted by target."""
 
     reached: int  # the second set
+    sizes: Array  # the number of edges into each of its positions
     sources: Array  # indices into the first set
-    targets: Array  # indices into the second
     weights: Array  # gates
 
 
@@ -45,7 +47,7 @@ class Reader:
         self._sets: list[list[int]] = [[0]]
         self._set_numbers: dict[bytes, int] = {}
         self._edges: dict[tuple[int, str], _Edges] = {}
-        self._edge_count = 0
+        self._spent = 0
         self._endings: dict[int, Array] = {}
         self._layers: dict[tuple[int, str, bytes], _Layer] = {}
         self._prefixes: dict[tuple[Gate, str, bytes], Array] = {}
@@ -77,19 +79,14 @@ class Reader:
         if (origin, label) not in self._edges:
             rows = [self._row(place, label) for place in self._sets[origin]]
             sizes = [len(row) for row in rows]
-            self._edge_count += sum(sizes)
-            if self._edge_count > MAX_EDGES:
-                raise TooLargeError(
-                    f"The tree can read these traces in too many ways: they take more than {MAX_EDGES:,} edges. "
-                    "Use fewer traces, or a simpler tree, such as one discovered with more noise."
-                )
+            self._spend(sum(sizes) + _ROW_COST * len(rows))
             places, weights = np.concatenate([np.empty((0, 2), np.int32), *rows]).T
-            reached, targets = np.unique(places, return_inverse=True)
+            reached, incoming = np.unique(places, return_counts=True)
             number = self._set_numbers.setdefault(reached.tobytes(), len(self._sets))
             if number == len(self._sets):
                 self._sets.append(reached.tolist())
-            sources, order = np.repeat(np.arange(len(rows)), sizes), np.argsort(targets, kind="stable")
-            self._edges[origin, label] = _Edges(number, sources[order], targets[order], weights[order])
+            sources, order = np.repeat(np.arange(len(rows), dtype=np.int32), sizes), np.argsort(places, kind="stable")
+            self._edges[origin, label] = _Edges(number, incoming, sources[order], weights[order])
         return self._edges[origin, label]
 
     def _row(self, place: int, label: str) -> Array:
@@ -113,10 +110,19 @@ class Reader:
     def _layer(self, origin: int, label: str, wanted: bytes) -> _Layer:
         if (origin, label, wanted) not in self._layers:
             edges, mask = self._edges[origin, label], np.frombuffer(wanted, bool)
-            kept = mask[edges.targets]
-            needed, sources = np.unique(edges.sources[kept], return_inverse=True)
+            kept = np.repeat(mask, edges.sizes)
+            needed = edges.sources[kept]
+            self._spend(len(needed))
             needs = np.zeros(len(self._sets[origin]), bool)
             needs[needed] = True
-            sizes = np.bincount(edges.targets)[mask]
+            sizes, sources = edges.sizes[mask], (needs.cumsum(dtype=np.int32) - 1)[needed]
             self._layers[origin, label, wanted] = _Layer(needs.tobytes(), sizes, sources, edges.weights[kept])
         return self._layers[origin, label, wanted]
+
+    def _spend(self, edges: int) -> None:
+        self._spent += edges
+        if self._spent > MAX_EDGES:
+            raise TooLargeError(
+                f"The tree can read these traces in too many ways: they take more than {MAX_EDGES:,} edges. "
+                "Use fewer traces, or a simpler tree, such as one discovered with more noise."
+            )

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from .circuit import ONE, ZERO, Circuit, CircuitBuilder, Gate
-from .language import Trace
+from .language import TooLargeError, Trace
 from .tree_nodes import Node
 from .tree_positions import Positions
 from .tree_reader import Reader
@@ -21,9 +21,12 @@ if TYPE_CHECKING:
 
 
 def unfold_tree(tree: "StochasticTree", traces: Sequence[Trace]) -> Circuit:
-    circuit = CircuitBuilder(len(tree.parameters))
-    root, splitter = Node(tree, circuit, iter(circuit.inputs)), _Splitter(circuit)
-    return circuit.build([splitter.probability(root, tuple(trace)) for trace in traces])
+    try:
+        circuit = CircuitBuilder(len(tree.parameters))
+        root, splitter = Node(tree, circuit, iter(circuit.inputs)), _Splitter(circuit)
+        return circuit.build([splitter.probability(root, tuple(trace)) for trace in traces])
+    except RecursionError:
+        raise TooLargeError("The tree is nested too deeply. Join nested nodes of the same kind into one.") from None
 
 
 class _Splitter:

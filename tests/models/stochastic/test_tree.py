@@ -7,8 +7,10 @@ import msgspec
 import numpy as np
 import pytest
 
+from foretrace.connectors.models import read_language
 from foretrace.models.errors import InputError
 from foretrace.models.stochastic import circuit, tree_positions, tree_reader, tree_sampling
+from foretrace.models.stochastic.discovery import discover_tree
 from foretrace.models.stochastic.fitting import fit
 from foretrace.models.stochastic.language import Language, TooLargeError
 from foretrace.models.stochastic.measures import log_probabilities
@@ -197,6 +199,13 @@ def test_fitting_recovers_known_probabilities():
     assert second.children[0].probabilities == pytest.approx((0.4,), abs=0.015)
 
 
+@pytest.mark.parametrize(("name", "cross_entropy"), [("bpic2012_a", 2.4123), ("helpdesk", 5.3014), ("sepsis", 27.869)])
+def test_mined_trees_fit_their_logs(shared, name, cross_entropy):
+    language = read_language(shared / "nets" / f"{name}.slang")
+    result = fit(discover_tree(language), language)
+    assert -language.frequencies @ result.log_probabilities == pytest.approx(cross_entropy, abs=2e-3)
+
+
 def test_parameters_and_json_round_trip():
     tree = random_tree(1)
     assert tree.with_parameters(tree.parameters).parameters == pytest.approx(tree.parameters)
@@ -239,6 +248,14 @@ def test_unfolding_stops_at_each_budget(monkeypatch, module, budget):
     monkeypatch.setattr(module, budget, 100)
     with pytest.raises(TooLargeError, match="more than 100 "):
         loop(parallel(*(choice(label, "") for label in "abcdef")), "").unfold([tuple("abcdef")])
+
+
+def test_a_tree_too_deep_to_walk_is_refused():
+    tree = sequence("a")
+    for _ in range(600):
+        tree = sequence(tree)
+    with pytest.raises(TooLargeError, match="too deeply"):
+        tree.unfold([("a",)])
 
 
 def test_sampling_stops_in_a_loop_that_hardly_ever_ends(monkeypatch):
