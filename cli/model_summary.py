@@ -1,5 +1,7 @@
 """A stochastic model and its measures, in a few lines of the terminal."""
 
+import io
+import sys
 from itertools import groupby
 
 from rich.console import Console
@@ -40,6 +42,8 @@ def print_conformance(
 
 
 def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot spell every activity
     # Names come from the user's data, so nothing in them may be read as markup.
     return Console(markup=False, emoji=False, highlight=False)
 

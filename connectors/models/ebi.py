@@ -23,6 +23,8 @@ class _Items:
         self._rest = ((number, line) for number, line in lines if not line.lstrip().startswith("#"))
         if (first := self.filled("the header")).strip() != header:
             raise InputError(f'{self.where}: expected "{header}", not {quoted(first)}')
+        if first != first.rstrip():
+            raise InputError(f"{self.where}: remove the spaces that end lines, or they would become part of activities")
 
     @property
     def where(self) -> str:

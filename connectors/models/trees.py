@@ -36,7 +36,7 @@ def read_tree(path: Path) -> StochasticTree:
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f'{path.name}: not a tree: its "format" is not "{FORMAT}"')
     if content.get("version") != VERSION:
-        raise InputError(f"{path.name}: only version {VERSION} can be read, not {content.get('version')}")
+        raise InputError(f"{path.name}: only version {VERSION} can be read, not {content.get('version')!r}")
     _check_nodes(content.get("tree"), path.name, "$.tree", 1)
     try:
         return msgspec.convert(content, _File).tree
@@ -46,7 +46,7 @@ def read_tree(path: Path) -> StochasticTree:
 
 def tree_text(tree: StochasticTree) -> str:
     content = msgspec.to_builtins(_File(FORMAT, VERSION, tree), enc_hook=float)
-    _check_nodes(content["tree"], ".json", "$.tree", 1)
+    _check_nodes(content["tree"], "in this format", "$.tree", 1)
     return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
 

@@ -1,8 +1,8 @@
 """A model's structure: the inductive miner's tree, and a tree's workflow net."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import chain, count, pairwise
 from typing import Any
 
 from ..errors import InputError
@@ -23,6 +23,8 @@ def discover_tree(language: Language, noise: float = 0.0) -> StochasticTree:
         raise InputError(f"the noise threshold must be between 0 and 1, not {noise}")
     if not language.variants:
         raise InputError("there are no traces to discover a model from")
+    from unittest.mock import patch
+
     from pm4py.algo.discovery.inductive.dtypes.im_ds import IMDataStructureUVCL
     from pm4py.algo.discovery.inductive.variants.im import IMUVCL
     from pm4py.algo.discovery.inductive.variants.imf import IMFUVCL
@@ -31,16 +33,36 @@ def discover_tree(language: Language, noise: float = 0.0) -> StochasticTree:
     activities = dict(enumerate(sorted({activity for trace in language.variants for activity in trace}), 1))
     codes = {activity: code for code, activity in activities.items()}
     # It also takes weights for numbers of cases, which are at least 1.
-    cases = language.weights / min(language.weights.min(), 1.0)
+    cases = (language.weights / min(language.weights.min(), 1.0)).round(6)
     variants = sorted(zip(language.variants, cases.tolist(), strict=True))
     log: Any = Counter({tuple(codes[activity] for activity in trace): weight for trace, weight in variants})
     settings = {"noise_threshold": noise, "multiprocessing": False}
     miner: Any = IMFUVCL(settings) if noise else IMUVCL(settings)
-    return _tree_of(miner.apply(IMDataStructureUVCL(log), settings), activities)
+    with patch("pm4py.util.compression.util.discover_dfg_uvcl", _directly_follows):
+        return _tree_of(miner.apply(IMDataStructureUVCL(log), settings), activities)
 
 
 def discover_net(language: Language, noise: float = 0.0) -> StochasticNet:
     return net_of(discover_tree(language, noise))
+
+
+def _directly_follows(log: dict[tuple[int, ...], float]) -> Any:
+    """Stands in for pm4py's count, whose Python call for each pair takes nine tenths of the miner's time."""
+    from pm4py.objects.dfg.obj import DFG
+
+    by_weight: defaultdict[float, list[tuple[int, ...]]] = defaultdict(list)
+    for trace, weight in log.items():
+        if trace:
+            by_weight[weight].append(trace)
+    graph: Any = DFG()
+    for weight, traces in by_weight.items():
+        for totals, items in (
+            (graph.graph, chain.from_iterable(map(pairwise, traces))),
+            (graph.start_activities, (trace[0] for trace in traces)),
+            (graph.end_activities, (trace[-1] for trace in traces)),
+        ):
+            totals.update({item: times * weight for item, times in Counter(items).items()})
+    return graph
 
 
 def _tree_of(mined: Any, activities: dict[int, str]) -> StochasticTree:

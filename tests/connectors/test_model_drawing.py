@@ -31,8 +31,9 @@ def test_a_picture_shows_probabilities_and_escaped_wrapped_labels(model, caption
     assert capfd.readouterr() == ("", "")
 
 
-def test_an_unbounded_net_is_drawn_with_its_weights():
-    net = StochasticNet(("p",), (Transition("t", "a", (0,), (0, 0), 2.5),), (1,))
+@pytest.mark.parametrize("inputs", [(0,), (0, 0)])
+def test_an_unbounded_or_endless_net_is_drawn_with_its_weights(inputs):
+    net = StochasticNet(("p",), (Transition("t", "a", inputs, (0, 0), 2.5),), (2,))
     assert {"a", "2.5", "2"} <= set(texts(draw(net)))
 
 

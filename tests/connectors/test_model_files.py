@@ -181,6 +181,7 @@ def test_bpmn_branches_that_split_at_a_task_and_never_join(load):
         ("m.slpn", SLPN[:-2], "line 10: the file ends before"),
         ("m.slpn", SLPN + "silent\n", "line 12: there are more"),
         ("l.slang", SLANG.replace("\n3\n", "\n999999999\n"), "ends before the probability of trace 3"),
+        ("l.slang", SLANG.replace("\n", " \n"), "line 1: remove the spaces"),
         ("l.slang", "finite stochastic language\n0\n", "no trace"),
         ("m.pnml", PNML[:-9], "line 7: not well-formed"),
         ("m.pnml", PTML, "expected <pnml>"),

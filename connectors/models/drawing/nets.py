@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+from ....models.errors import InputError
 from ....models.stochastic.language import TooLargeError
 from ....models.stochastic.net import StochasticNet
 from ....models.stochastic.reachability import firing_probabilities
@@ -15,7 +16,7 @@ _LEGEND = (
     "%: the probability of firing when enabled. ×: firings in an average case. Grey transitions are silent, "
     "and thick arcs are taken often."
 )
-_WEIGHTS_LEGEND = "The net has too many markings for probabilities, so these are weights. Grey transitions are silent."
+_WEIGHTS_LEGEND = "The numbers are weights, as the net is too large or no run ends. Grey transitions are silent."
 
 
 def draw_net(net: StochasticNet) -> str:
@@ -27,7 +28,7 @@ def draw_net(net: StochasticNet) -> str:
         firings, chances = (values.tolist() for values in firing_probabilities(net))
         captions, legend = list(map(_caption, labels, chances, firings)), _LEGEND
         notes = [f"{times:.3g} firings a case, " for times in firings]
-    except TooLargeError:
+    except InputError:  # too large, or no run ends
         firings, notes = [0.0] * len(net.transitions), [""] * len(net.transitions)
         captions, legend = [f"{transition.weight:.3g}" for transition in net.transitions], _WEIGHTS_LEGEND
 
