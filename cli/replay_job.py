@@ -5,6 +5,7 @@ from pathlib import Path
 from ..connectors.logs import LogOptions, read_log
 from ..connectors.snapshots import load_engine, save_engine
 from ..engine import Engine, InputError, Settings
+from ..engine.worker import Worker
 from ..replay import replay
 from ..replay.outputs import prepare
 from ..replay.result import OUTPUTS, REPORT_HTML
@@ -43,8 +44,9 @@ def _engine(config: Config) -> Engine:
     if config.model is None:
         return Engine(Settings.model_validate({"discovery": True} | config.given(Settings)))
     engine = load_engine(config.model)
-    for key, value in config.given(Settings).items():
-        if value != getattr(engine.settings, key):
-            saved = engine.settings.model_dump_json(include={key})
-            raise InputError(f"{config.model} was trained with {saved}, which cannot change: leave {key} out")
+    settings = Settings.model_construct(**config.given(Settings))  # not validated: the snapshot may have the outcome
+    if change := settings.change_from(engine.settings):
+        raise InputError(f"{config.model} was trained with {change}")
+    if engine.discovery:
+        engine.discovery.worker = Worker(settings)
     return engine

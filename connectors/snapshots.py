@@ -10,14 +10,14 @@ from .atomic import replacing
 def save_engine(engine: Engine, path: str | PathLike[str]) -> None:
     """Save all that the engine knows. That includes its open cases, so guard the file as you do the events."""
     with replacing(Path(path)) as file:
-        snapshot.write(engine, file)
+        snapshot.Snapshot.of(engine).write(file)
 
 
 def load_engine(path: str | PathLike[str], *, live: bool = False) -> Engine:
     """An engine that goes on exactly as the saved one would have."""
     try:
         with Path(path).open("rb") as file:
-            return snapshot.read(file, live=live)
+            return snapshot.read(file, live=live)[0]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except InputError as error:

@@ -3,7 +3,17 @@
 from ..models.errors import InputError
 from .engine import Engine
 from .events import Event, EventBatch
-from .predictions import Prediction, PredictionBatch
+from .predictions import OpenCase, Prediction, PredictionBatch
 from .settings import RiverModel, Settings
 
-__all__ = ["Engine", "Event", "EventBatch", "InputError", "Prediction", "PredictionBatch", "RiverModel", "Settings"]
+__all__ = [
+    "Engine",
+    "Event",
+    "EventBatch",
+    "InputError",
+    "OpenCase",
+    "Prediction",
+    "PredictionBatch",
+    "RiverModel",
+    "Settings",
+]

@@ -8,9 +8,12 @@ from typing import NamedTuple
 from ..models.compiled import Record, Records, kernel, mix, record
 from . import keys
 from .keys import Index
+from .vocabulary import STUDIED
 
 NONE = -1
 ENDED, TIMED_OUT, EVICTED = range(3)
+STUDIED_KEY = 1 << 40
+"""Flipped in the key of a studied case, so that it stays apart from an own case with the same id."""
 REASONS = ("ended", "timeout", "evicted")
 
 # A lone event further ahead than the idle timeout, or than this if there is none, may well be misdated.
@@ -23,6 +26,7 @@ CASE = record(
     older="i4",
     newer="i4",  # in a free slot, the next free one
     at_risk="?",
+    studied="?",
 )
 
 COUNTERS = (
@@ -33,6 +37,8 @@ COUNTERS = (
     "cases_ended",
     "cases_timed_out",
     "cases_evicted",
+    "events_studied",
+    "cases_seen_elsewhere",
     "ids_forgotten",
     "activities_past_cap",
     "values_past_cap",
@@ -44,7 +50,9 @@ STREAM = record(
     clock="i8",  # the latest event time that is believed
     suspect_case="i8",
     suspect_time="i8",
-    open="i8",
+    open="i8",  # this and `numbered` include the studied cases
+    open_studied="i8",
+    numbered="i8",
     slots_used="i8",
     ids="i8",
     oldest="i4",
@@ -95,11 +103,16 @@ def is_duplicate(cases: Cases, event: Record) -> bool:
 def tick(cases: Cases, event: Record) -> None:
     """Count an event and move the clock to it. A far jump counts only once another case's event confirms it."""
     stream = cases.stream[0]
+    if event.roles & STUDIED:  # another stream's time must not close this one's cases
+        stream.events_studied += 1
+        return
     stream.events += 1
     time, far = event.time, cases.limits[0].idle_timeout or _SUSPECT_JUMP
     if stream.events == 1:
         stream.clock = time
-    elif stream.cases_opened == 1 == stream.open and stream.clock - time > far:  # the very first was the misdated one
+    elif (
+        stream.cases_opened == 1 == stream.open and not stream.open_studied and stream.clock - time > far
+    ):  # the very first was the misdated one
         stream.clock = cases.records[stream.oldest].heard = time
     elif time - stream.clock <= far:
         stream.suspect_case = keys.NO_KEY
@@ -131,7 +144,7 @@ def idle_since(case: Record) -> int:
 
 
 @kernel
-def open_case(cases: Cases, key: int, time: int) -> int:
+def open_case(cases: Cases, event: Record) -> int:
     stream = cases.stream[0]
     slot = stream.free
     if slot == NONE:
@@ -139,11 +152,15 @@ def open_case(cases: Cases, key: int, time: int) -> int:
         stream.slots_used += 1
     else:
         stream.free = cases.records[slot].newer
-    keys.insert(cases.slots, key, slot)
+    keys.insert(cases.slots, event.case, slot)
     stream.open += 1
-    stream.cases_opened += 1
-    cases.records[slot].number, cases.records[slot].at_risk = stream.cases_opened, cases.limits[0].outcome
-    cases.records[slot].latest = time
+    stream.numbered += 1
+    case = cases.records[slot]
+    case.number, case.latest = stream.numbered, event.time
+    case.at_risk, case.studied = cases.limits[0].outcome, event.roles & STUDIED != 0
+    stream.open_studied += case.studied
+    stream.cases_opened += not case.studied
+    stream.cases_seen_elsewhere += stream.open_studied > 0 and keys.find(cases.slots, event.case ^ STUDIED_KEY) >= 0
     _append(cases, slot)
     return slot
 
@@ -162,9 +179,12 @@ def close_case(cases: Cases, slot: int, reason: int) -> None:
     keys.remove(cases.slots, slot)
     cases.records[slot].newer, stream.free = stream.free, slot
     stream.open -= 1
-    stream.cases_ended += reason == ENDED
-    stream.cases_timed_out += reason == TIMED_OUT
-    stream.cases_evicted += reason == EVICTED
+    if cases.records[slot].studied:
+        stream.open_studied -= 1
+    else:
+        stream.cases_ended += reason == ENDED
+        stream.cases_timed_out += reason == TIMED_OUT
+        stream.cases_evicted += reason == EVICTED
 
 
 @kernel

@@ -35,6 +35,7 @@ def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) 
         "timed activity": (pending["timing"]["latest"]["activity"], 0, last_code),
         "kept activity": (pending["timing"]["kept"]["activity"], 0, last_code),
         "median": (arrays["timing_medians"]["middle"], 0, medians.BINS - 1),
+        "latest": (pending["latest"]["next_activity"], 0, last_code),
         "commonest": (arrays["next_totals"]["commonest"], 0, last_code),
         "quantile sample": (arrays["quantiles"]["size"], 0, quantiles.SAMPLE),
         "transitions": (arrays["shared"]["transitions"], 0, encoder.MAX_TRANSITIONS),

@@ -16,7 +16,7 @@ from ..models.stochastic.net import StochasticNet
 from ..models.tracking import FIRST_LABEL, UNKNOWN, Automaton
 from . import drift
 from .drift import BLOCK, Drift
-from .packing import EPOCH, MICROSECOND
+from .events import EPOCH, MICROSECOND
 from .refit_job import WINDOW_CASES, Job, ModelVersion, Result
 from .river_state import dump_model, load_model
 from .settings import Settings
@@ -57,8 +57,10 @@ class Discovery:
     """`net` is the model in use, `versions` the records of the latest models, and `drifts` the latest drifts."""
 
     def __init__(self, settings: Settings, store: Store, vocabulary: Vocabulary, *, live: bool) -> None:
-        self.worker = Worker(settings.refit_timeout.total_seconds(), settings.refit_memory_mib << 20)
+        self.worker = Worker(settings)
         self.waited_seconds = 0.0
+        self.refit_seconds: float | None = None  # that the latest refit took
+        self.swapped_at: float | None = None  # by time.time(), in this process
         self._store, self._vocabulary, self._live = store, vocabulary, live
         self._memory = _Memory(counts=dict.fromkeys(("refits", "drifts", *(f"refits_{name}" for name in FAILURES)), 0))
         self._progress: Any = store.arrays["progress"].view(np.recarray)[0]
@@ -78,6 +80,10 @@ class Discovery:
     @property
     def drifts(self) -> list[Drift]:
         return self._memory.drifts
+
+    @property
+    def drifts_noticed(self) -> int:
+        return self._memory.counts["drifts"]
 
     @property
     def counters(self) -> dict[str, int]:
@@ -178,6 +184,7 @@ class Discovery:
             memory.counts[f"refits_{result}"] += 1
             return
         memory.counts["refits"] += 1
+        self.refit_seconds, self.swapped_at = result.seconds, time.time()
         record = msgspec.structs.replace(result.record, version=memory.counts["refits"], from_event=events)
         if result.searched:
             memory.bits_when_discovered = record.held_out_bits

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,27 @@ import polars as pl
 from ..models.compiled import Array, compiled_for
 from ..models.errors import InputError
 from . import step
-from .cases import COUNTERS
+from .cases import COUNTERS, STUDIED_KEY
 from .discovery import Discovery
-from .events import EVENT_SCHEMA, Event, EventBatch, event_from
+from .events import EPOCH, EVENT_SCHEMA, Event, EventBatch, event_from, microseconds
 from .features import named_features
-from .keys import key_of, place_of
-from .packing import EPOCH, Packed, Packer
-from .plugins import Observation, plugins_for
-from .predictions import Prediction, PredictionBatch, closed_frame, one_prediction, prediction_frame
+from .keys import NO_KEY, key_of, place_of
+from .packing import Packed, Packer
+from .plugins import Observation, keep_for_scoring, plugins_for
+from .predictions import (
+    OpenCase,
+    Prediction,
+    PredictionBatch,
+    closed_frame,
+    one_prediction,
+    open_case,
+    prediction_frame,
+)
+from .quality import Quality, quality_of
 from .settings import Settings
 from .state import Store
 from .step import Output
-from .vocabulary import Vocabulary
+from .vocabulary import STUDIED, Vocabulary
 
 
 class Engine:
@@ -56,20 +66,49 @@ class Engine:
         stream = self.store.stream
         counters = {name: int(stream[name]) for name in COUNTERS}
         counters["successors_replaced"] = int(self.store.arrays["next_totals"]["replaced"][0])
-        return counters | (self.discovery.counters if self.discovery else {}) | {"open_cases": int(stream.open)}
+        return (
+            counters
+            | (self.discovery.counters if self.discovery else {})
+            | {"open_cases": int(stream.open - stream.open_studied)}
+        )
 
-    def process(self, batch: EventBatch) -> PredictionBatch:
+    @property
+    def quality(self) -> Quality:
+        """Rolling scores of the latest predictions."""
+        return quality_of(self.store.arrays["hits"], self.store.arrays["risk"]["given"][0])
+
+    def process(self, batch: EventBatch | list[Event]) -> PredictionBatch:
         """Take the events in order. How a stream is cut into batches makes no difference to its predictions."""
-        if not isinstance(batch, EventBatch):
-            raise InputError(f"process takes an EventBatch, not a {type(batch).__name__}: read_log(frame).batch is one")
+        if isinstance(batch, list) and all(isinstance(event, Event) for event in batch):
+            packed = self._packer.pack_events(batch)
+            cases, activities = [event.case for event in batch], [event.activity for event in batch]
+            times = pl.Series(packed.events["time"]).cast(EVENT_SCHEMA["time"])
+            events = {
+                "case": pl.Series(cases, dtype=pl.String),
+                "activity": pl.Series(activities, dtype=pl.String),
+                "time": times,
+            }
+        elif isinstance(batch, EventBatch):
+            packed, events = self._packer.pack_batch(batch), batch.events.to_dict()
+        else:
+            raise InputError("process takes an EventBatch, such as read_log(frame).batch, or a list of Event")
+        known = self.discovery.drifts[-1] if self.discovery and self.discovery.drifts else None
+        output, closed = self._take(packed, events["case"])
+        drifts = list(
+            takewhile(lambda each: each is not known, reversed(self.discovery.drifts if self.discovery else []))
+        )
+        frame = prediction_frame(events, output, self.vocabulary.activity_names)
+        return PredictionBatch(
+            frame, closed, drifts[::-1], np.flatnonzero(output.predictions["case_number"] == 0).tolist()
+        )
+
+    def study(self, batch: EventBatch) -> None:
+        """Learn from another engine's events. They give no predictions, and leave the clock and own cases alone."""
         packed = self._packer.pack_batch(batch)
-        output = self._output(len(batch), self.store.stream.open)
-        opened_before = int(self.store.stream.cases_opened)
-        known = self.discovery.drifts[-1].events if self.discovery and self.discovery.drifts else -1
-        self._advance(packed, output)
-        drifts = [each for each in self.discovery.drifts if each.events > known] if self.discovery else []
-        frame = prediction_frame(batch.events, output, self.vocabulary.activity_names)
-        return PredictionBatch(frame, self._name_cases(batch.events["case"], output, opened_before), drifts)
+        packed.events["case"] ^= STUDIED_KEY
+        packed.events["roles"] |= STUDIED
+        packed.events["id"] = NO_KEY
+        self._take(packed, batch.events["case"])
 
     def process_one(self, event: Event | Mapping[str, Any]) -> Prediction | None:
         """Take one event, or its wire form as a mapping. Returns None for a duplicate."""
@@ -105,24 +144,42 @@ class Engine:
     def advance_clock(self, time: datetime) -> pl.DataFrame:
         """Say that it is now `time`, so that quiet cases close while no events come. Returns those that did."""
         stream = self.store.stream
-        stream.clock = max(stream.clock, self._packer.instant(time))
-        output = self._output(0, stream.open)
-        self._run_kernels(self._packer.pack_events(()), output)
-        self._close_in_plugins(output.closings[: output.closed[0]])
-        return self._name_cases(pl.Series(dtype=pl.String), output, int(stream.cases_opened))
+        stream.clock = max(stream.clock, microseconds(time, self._packer.zone))
+        return self._take(self._packer.pack_events(()), pl.Series(dtype=pl.String))[1]
+
+    def case(self, case: str) -> OpenCase | None:
+        """An open case with its latest prediction, or None if no such case is open."""
+        slot, arrays = self._slot(case), self.store.arrays
+        return (
+            open_case(case, arrays["prefixes"][slot], arrays["pending"][slot]["latest"], self.vocabulary)
+            if slot >= 0
+            else None
+        )
 
     def features(self, case: str) -> dict[str, float]:
         """The encoding of an open case's prefix, by name. Raises KeyError if the case is not open."""
-        slot = place_of(self.store.state.cases.slots, key_of(case.encode()))
-        if slot < 0:
+        if (slot := self._slot(case)) < 0:
             raise KeyError("no such case is open")
         return named_features(self.store, self.vocabulary, slot)
+
+    def _slot(self, case: str) -> int:
+        return place_of(self.store.state.cases.slots, key_of(case.encode(errors="surrogatepass")))
+
+    def _take(self, packed: Packed, ids: pl.Series) -> tuple[Output, pl.DataFrame]:
+        """The kernels' output, and the cases that closed."""
+        open_cases, numbered = self.store.arrays["stream"][["open", "numbered"]].item(0)
+        output = self._output(len(ids), open_cases)
+        self._advance(packed, output)
+        return output, self._name_cases(ids, output, numbered)
 
     def _advance(self, packed: Packed, output: Output) -> None:
         if self.discovery:
             self.discovery.poll()
         if not self.plugins:
             return self._run_kernels(packed, output)
+        if not len(packed.events):
+            self._run_kernels(packed, output)
+            self._close_in_plugins(output.closings[: output.closed[0]])
         for row, event in enumerate(packed.events):
             one = slice(row, row + 1)
             part = Output._make([*(column[one] for column in output[:3]), output.closings, output.closed])
@@ -136,6 +193,7 @@ class Engine:
                 seen = Observation(number, int(event["activity"]), int(event["roles"]), int(event["time"]), features)
                 for plugin in self.plugins.values():
                     plugin.observe(seen, part)
+                keep_for_scoring(self.store, part, slot)
                 self._close_in_plugins(closings[closings["case_number"] == number])
 
     def _close_in_plugins(self, closings: Array) -> None:
@@ -160,16 +218,16 @@ class Engine:
         predictions = np.zeros(events, step.PREDICTION)
         return Output(predictions, np.zeros(top, np.int32), np.zeros(top, np.float32), closings, np.zeros(1, np.int64))
 
-    def _name_cases(self, ids: pl.Series, output: Output, opened_before: int) -> pl.DataFrame:
+    def _name_cases(self, ids: pl.Series, output: Output, numbered: int) -> pl.DataFrame:
         """Kernels know a case only by a key. Name the cases that closed, and keep the ids of new ones that did not."""
         store, closings = self.store, output.closings[: output.closed[0]]
-        first_rows = np.flatnonzero(output.predictions["position"] == 1)  # of cases opened_before + 1, + 2 and so on
-        new_ids, is_old = ids.gather(first_rows), closings["case_number"] <= opened_before
+        first_rows = np.flatnonzero(output.predictions["position"] == 1)  # of cases numbered + 1, + 2 and so on
+        new_ids, is_old = ids.gather(first_rows), closings["case_number"] <= numbered
         old_ids = pl.Series(store.case_names[closings["slot"][is_old]].tolist(), dtype=pl.String)
-        places = np.where(is_old, len(new_ids) + np.cumsum(is_old) - 1, closings["case_number"] - opened_before - 1)
+        places = np.where(is_old, len(new_ids) + np.cumsum(is_old) - 1, closings["case_number"] - numbered - 1)
         closed = closed_frame(closings, pl.concat([new_ids, old_ids]).gather(places))
 
         still_open = np.ones(len(first_rows), bool)
         still_open[places[~is_old]] = False
         store.case_names[output.predictions["slot"][first_rows[still_open]]] = new_ids.filter(still_open).to_list()
-        return closed
+        return closed.filter(~closings["studied"]) if closings["studied"].any() else closed

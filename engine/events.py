@@ -1,8 +1,9 @@
 """Events, one at a time and as columns."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Self
 
 import msgspec
@@ -20,6 +21,13 @@ EVENT_SCHEMA = pl.Schema(
         "end": pl.Boolean,
     }
 )
+
+EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def microseconds(time: datetime, zone: tzinfo) -> int:
+    """Since 1970. A time without a zone takes `zone`."""
+    return ((time if time.tzinfo else time.replace(tzinfo=zone)) - EPOCH) // MICROSECOND
 
 
 class Event(msgspec.Struct, forbid_unknown_fields=True):
@@ -63,6 +71,19 @@ class EventBatch:
                 raise InputError(f'row {row} of the batch, column "{column}": the value is missing')
         if self.attributes.width and self.attributes.height != self.events.height:
             raise InputError(f"{self.events.height} events, but {self.attributes.height} rows of attributes")
+
+    @classmethod
+    def of(cls, events: Sequence[Event], zone: tzinfo = UTC, attributes: Container[str] | None = None) -> Self:
+        """Events as columns. `zone` is for times without one, and `attributes` are the names to keep."""
+        columns = {name: [getattr(event, name) for event in events] for name in EVENT_SCHEMA}
+        columns["time"] = [microseconds(time, zone) for time in columns["time"]]
+        texts: dict[str, list[str | None]] = defaultdict(lambda: [None] * len(events))
+        for row, event in enumerate(events):
+            for name, value in event.attributes.items():
+                if value is not None and (attributes is None or name in attributes):
+                    texts[name][row] = str(value)
+        frame = pl.DataFrame(columns, EVENT_SCHEMA | {"time": pl.Int64}).cast(EVENT_SCHEMA)
+        return cls(frame, pl.DataFrame(texts, dict.fromkeys(texts, pl.String)))
 
     def __len__(self) -> int:
         return self.events.height

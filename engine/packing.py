@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -12,7 +12,7 @@ import polars as pl
 
 from ..models.compiled import Array, Records, allocating_entry, entry, record
 from ..models.errors import InputError
-from .events import Event, EventBatch, event_from
+from .events import EPOCH, MICROSECOND, Event, EventBatch, event_from, microseconds
 from .keys import NO_KEY, factorize, key_of, keys_of
 from .values import may_be_special, typed
 from .vocabulary import ENDS, Attribute, Vocabulary
@@ -34,7 +34,6 @@ VALUE = record(value="f8", attribute="i2", signal="i2", feature="i4")
 
 _EVENT_BYTES, _VALUE_BYTES = struct.Struct("=7qhhi"), struct.Struct("=dhhi")
 _CATEGORY_BITS = (1 << 52) - 1  # so that a float64 holds the key exactly
-EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _QUARTER = 900_000_000  # zones change their offsets on a quarter of an hour
 
 
@@ -55,9 +54,6 @@ class Packer:
     def __init__(self, vocabulary: Vocabulary, timezone: str) -> None:
         self._vocabulary = vocabulary
         self.zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
-
-    def instant(self, time: datetime) -> int:
-        return ((time if time.tzinfo else time.replace(tzinfo=self.zone)) - EPOCH) // MICROSECOND
 
     def pack_events(self, events: Sequence[Event]) -> Packed:
         heads, values, vocabulary = bytearray(), bytearray(), self._vocabulary
@@ -87,7 +83,7 @@ class Packer:
                     attributes.append(
                         (name, False, _category(value)) if isinstance(value, str) else (name, True, value)
                     )
-            return event, keys, self.instant(event.time), attributes
+            return event, keys, microseconds(event.time, self.zone), attributes
         except UnicodeEncodeError:
             raise InputError("the event has text that is not valid Unicode (a lone surrogate)") from None
         except (AttributeError, TypeError):

@@ -10,7 +10,8 @@ from ..models.next_activity import END
 from .cases import EVICTED
 from .river_models import build_classifier, dump_model, load_model
 from .settings import RiverModel, Settings
-from .step import Output
+from .state import Store
+from .step import Output, keep_latest
 from .vocabulary import CLEARS, OUTCOME
 
 Features = dict[str, float]
@@ -105,6 +106,14 @@ class RiskPlugin(Plugin):
             if not (passed or roles & (OUTCOME | CLEARS)):
                 return
             self._model.learn_one(kept.pop(0)[1], bool(roles & OUTCOME) and not passed)
+
+
+def keep_for_scoring(store: Store, output: Output, slot: int) -> None:
+    """Have the case remember the one prediction in `output`, in the place of the built-in models' own."""
+    keep_latest(store.arrays["pending"][slot]["latest"], output, 0)
+    if not np.isnan(risk := output.predictions["risk"][0]):
+        kept = store.arrays["risk_pending"][slot]
+        kept["risk"][kept["ticket"].argmax()] = risk
 
 
 def plugins_for(settings: Settings, horizon: int) -> dict[str, Plugin]:

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ..models.compiled import Array
+from ..models.compiled import Array, Record
 from .cases import REASONS
 from .drift import Drift
-from .events import EVENT_SCHEMA
+from .events import EPOCH, EVENT_SCHEMA, MICROSECOND
 from .step import Output
 from .vocabulary import OTHER_NAME, Vocabulary
 
@@ -41,15 +41,44 @@ class PredictionBatch:
 
     `frame` has the fields of `Prediction`, and a row for each event that was not a duplicate. `closed` has a row for
     each case that closed: `case_number`, `case`, `reason` (ended, timeout or evicted), the `time` of its last event,
-    `closed_at`, and the `surprise` of its ending there. `drifts` are those that were noticed.
+    `closed_at`, and the `surprise` of its ending there. `drifts` are those that were noticed, and `duplicates` the
+    rows of the batch that were.
     """
 
     frame: pl.DataFrame
     closed: pl.DataFrame
     drifts: list[Drift]
+    duplicates: list[int]
 
     def __len__(self) -> int:
         return self.frame.height
+
+
+class OpenCase(msgspec.Struct):
+    """A case as its latest event left it, with the fields of that event's `Prediction`."""
+
+    case: str
+    position: int
+    activity: str
+    time: datetime
+    started: datetime
+    next_activity: str | None
+    next_probability: float | None
+    end_probability: float | None
+    risk: float | None
+    next_in_seconds: float | None
+    remaining_seconds: float | None
+    surprise: float | None
+
+
+def open_case(case: str, prefix: Record, latest: Record, vocabulary: Vocabulary) -> OpenCase:
+    code, *figures = latest.item()
+    chance, *others = (figure if figure >= 0 else None for figure in figures)
+    time, started = (EPOCH + int(prefix[name]) * MICROSECOND for name in ("time", "started"))
+    activity, likeliest = vocabulary.name_of(prefix["history"][0]), vocabulary.name_of(code) or None
+    return OpenCase(
+        case, int(prefix["position"]), activity, time, started, likeliest, chance if code else None, *others
+    )
 
 
 def one_prediction(case: str, activity: str, time: datetime, output: Output, vocabulary: Vocabulary) -> Prediction:
@@ -75,7 +104,7 @@ def one_prediction(case: str, activity: str, time: datetime, output: Output, voc
     )
 
 
-def prediction_frame(events: pl.DataFrame, output: Output, names: list[str | None]) -> pl.DataFrame:
+def prediction_frame(events: dict[str, pl.Series], output: Output, names: list[str | None]) -> pl.DataFrame:
     records, codes, chances = output.predictions, output.top_activities, output.top_probabilities
     labels = pl.Series([*names, OTHER_NAME], dtype=pl.String)
     top = labels.gather(np.minimum(codes.ravel(), len(names))).reshape(codes.shape)

@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import sys
+import time
 from collections import Counter
 from typing import IO
 
@@ -47,6 +48,7 @@ class Result(msgspec.Struct):
     net: StochasticNet
     record: ModelVersion  # the engine fills in `version` and `from_event`
     searched: bool  # for a new structure, whether or not one was better
+    seconds: float
     labels: list[str]
     following: bytes  # the arrays of a `tracking.Automaton`
     chances: bytes
@@ -67,6 +69,7 @@ def receive(stream: IO[bytes]) -> bytes:
 def run(job: Job) -> Result:
     from ..models.stochastic.refit import Current, refit
 
+    started = time.perf_counter()
     training, held_out = _split(job)
     current = Current(job.net, job.noise, job.bits_when_discovered) if job.net else None
     best, searched = refit(training, held_out, current, job.rediscover)
@@ -74,7 +77,14 @@ def run(job: Job) -> Result:
     record = ModelVersion(
         0, 0, best.rediscovered, best.noise, len(training), len(held_out), best.bits, best.fitting, exact
     )
-    return Result(best.net, record, searched, list(labels), *(array.tobytes() for array in automaton))
+    return Result(
+        best.net,
+        record,
+        searched,
+        time.perf_counter() - started,
+        list(labels),
+        *(array.tobytes() for array in automaton),
+    )
 
 
 def _split(job: Job) -> tuple[list[Trace], list[Trace]]:

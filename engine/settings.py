@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_FREE_TO_CHANGE = {"refit_timeout", "refit_memory_mib"}
 
 
 def _duration(value: object) -> object:
@@ -70,3 +71,10 @@ class Settings(Options):
             if getattr(self, name) and self.outcome is None:
                 raise ValueError(f"{name} is about the risk of an outcome, so it needs `outcome` too")
         return self
+
+    def change_from(self, saved: Self) -> str | None:
+        """In words, a key that is set here, differs in `saved`, and would not suit what that engine has learnt."""
+        for key in type(self).model_fields:
+            if key in self.model_fields_set - _FREE_TO_CHANGE and getattr(self, key) != getattr(saved, key):
+                return f"{saved.model_dump_json(include={key})}, which cannot change: leave {key} out"
+        return None

@@ -2,8 +2,9 @@
 
 import zipfile
 import zlib
+from dataclasses import dataclass
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import msgspec
 import numpy as np
@@ -33,26 +34,45 @@ class _Manifest(_Header):
     case_ids: list[str]  # of the open cases, by slot
 
 
-def write(engine: Engine, file: IO[bytes]) -> None:
-    store = engine.store
-    case_ids = store.case_names[store.arrays["case_keys"] != NO_KEY].tolist()
-    settings = engine.settings.model_dump(mode="json")
-    manifest = _Manifest(FORMAT, VERSION, settings, store.sizes, engine.vocabulary.history, case_ids)
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("manifest.json", msgspec.json.encode(manifest))
-        for name, array in store.arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, version=(2, 0), allow_pickle=False)
-        for name, plugin in engine.plugins.items():
-            archive.writestr(f"{name}.river", plugin.dump())
+@dataclass(frozen=True)
+class Snapshot:
+    """An engine's state at one moment. It is a copy, so another thread can write it while the engine goes on."""
+
+    manifest: _Manifest
+    arrays: dict[str, Array]
+    members: dict[str, bytes]
+
+    @classmethod
+    def of(cls, engine: Engine, notes: bytes = b"") -> Self:
+        """`notes` are the caller's own, and come back from `read`."""
+        store, settings = engine.store, engine.settings.model_dump(mode="json")
+        case_ids = store.case_names[store.arrays["case_keys"] != NO_KEY].tolist()
+        members = {f"{name}.river": plugin.dump() for name, plugin in engine.plugins.items()} | {"notes": notes}
         if engine.discovery:
-            archive.writestr("discovery.msgpack", engine.discovery.dump())
+            members["discovery.msgpack"] = engine.discovery.dump()
+        manifest = _Manifest(FORMAT, VERSION, settings, store.sizes, list(engine.vocabulary.history), case_ids)
+        # As bytes, because numpy copies a structured array field by field.
+        arrays = {
+            name: each.view(np.uint8).copy().view(each.dtype) if each.size else each.copy()
+            for name, each in store.arrays.items()
+        }
+        return cls(manifest, arrays, members)
+
+    def write(self, file: IO[bytes]) -> None:
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr("manifest.json", msgspec.json.encode(self.manifest))
+            for name, array in self.arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, version=(2, 0), allow_pickle=False)
+            for name, content in self.members.items():
+                archive.writestr(name, content)
 
 
-def read(file: IO[bytes], *, live: bool = False) -> Engine:
+def read(file: IO[bytes], *, live: bool = False) -> tuple[Engine, bytes]:
+    """The engine, and the notes that were saved with it."""
     try:
         with zipfile.ZipFile(file) as archive:
-            return _restore(archive, live)
+            return _restore(archive, live), archive.read("notes")
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, TokenError) as error:

@@ -10,18 +10,26 @@ from ..models import divergence, medians, next_activity, quantiles, risk, timing
 from ..models.compiled import Array, Records, record
 from ..models.lanes import WIDTH
 from ..models.tracking import Automaton
-from . import cases, contexts, encoder, trails
+from . import cases, contexts, encoder, quality, trails
+from .events import MICROSECOND
 from .keys import Index, index_of
-from .packing import MICROSECOND
 from .settings import Settings
 from .vocabulary import MAX_ACTIVITIES, OTHER, Vocabulary
 
 _GROWTH = 1.125  # arrays grow in place, so small steps are cheap and leave little unused
 _FIRST_SLOTS = 64
 
+LATEST = record(
+    next_activity="i4",
+    **dict.fromkeys(("next_probability", "end_probability", "risk", "next_in_seconds", "remaining_seconds"), "f4"),
+    surprise="f4",
+)
+"""A case's latest prediction. Null is -1, so that all state is finite."""
+
 PENDING = record(
     next_activity=next_activity.FORECAST,
     timing=timing.PENDING,
+    latest=LATEST,
 )
 """A case's predictions that wait for their labels."""
 
@@ -34,6 +42,7 @@ class State(NamedTuple):
     risk: risk.Risk
     trails: trails.Trails
     pending: Records  # PENDING (slots)
+    hits: Records  # HITS (1)
     priors: Records  # CONTEXT_PRIOR (contexts)
     scratch: Records  # next_activity.SCRATCH (1)
 
@@ -73,6 +82,7 @@ def layout(sizes: Sizes, settings: Settings) -> dict[str, tuple[tuple[int, ...],
         "timing_weights": (1, timing.WEIGHTS),
         "timing_medians": (sizes.activities, 2, medians.MEDIAN),
         "risk": (1, risk.RISK),
+        "hits": (1, quality.HITS),
         "pending": (slots, PENDING),
         "risk_pending": (slots if settings.outcome else 0, risk.PENDING),
         "risk_kept": (slots, risk.KEPT_PREFIXES, sampled_features, "u2"),
@@ -181,6 +191,7 @@ class Store:
                 columns=self.arrays["columns"],
             ),
             pending=self.arrays["pending"],
+            hits=self.arrays["hits"],
             priors=contexts.PRIORS,
             scratch=self._scratch,
         )

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from ..models import next_activity, risk, timing
 from ..models.compiled import Array, Record, Records, entry, kernel, record, routine
 from ..models.lanes import prefetch
-from . import cases, contexts, encoder, keys, trails
+from . import cases, contexts, encoder, keys, quality, trails
 from .cases import ENDED, EVICTED, NONE, TIMED_OUT
 from .packing import Packed
 from .state import State
-from .vocabulary import CLEARS, ENDS, OUTCOME
+from .vocabulary import CLEARS, ENDS, OUTCOME, STUDIED
 
 PREDICTION = record(
     case_number="i8",  # 0 for a duplicate, which has no prediction
@@ -24,7 +24,7 @@ PREDICTION = record(
     surprise="f4",
 )
 
-CLOSING = record(case_number="i8", time="i8", closed_at="i8", slot="i4", reason="i4", surprise="f4")
+CLOSING = record(case_number="i8", time="i8", closed_at="i8", slot="i4", reason="i2", studied="?", surprise="f4")
 
 _ALWAYS = 1 << 62
 _LOOK_AHEAD = 2  # events
@@ -84,10 +84,12 @@ def _step(state: State, event: Record, values: Array, output: Output, row: int) 
     prediction.activity_probability = math.nan
     slot = _find_case(state, event, output)
     if slot == NONE:
-        slot = cases.open_case(state.cases, event.case, event.time)
+        slot = cases.open_case(state.cases, event)
         encoder.begin(state.encoder, slot, event)
     else:
         cases.touch(state.cases, slot, event.time)
+        if not event.roles & STUDIED:
+            quality.score_next_activity(state.hits[0], state.pending[slot].latest.next_activity == event.activity)
         prediction.activity_probability = _learn_next(state, slot, event.activity)
         wait = encoder.seconds(state.encoder.prefixes[slot].time, event.time)
         timing.learn(state.timing, timing.NEXT, state.pending[slot].timing.latest, wait, 1.0)
@@ -100,8 +102,27 @@ def _step(state: State, event: Record, values: Array, output: Output, row: int) 
     _predict(state, slot, prediction)
     forecast = state.pending[slot].next_activity
     next_activity.rank(state.next_activity, forecast, output.top_activities[row], output.top_probabilities[row])
+    keep_latest(state.pending[slot].latest, output, row)
     if event.roles & ENDS:
         close(state, slot, ENDED, output)
+
+
+@kernel
+def keep_latest(latest: Record, output: Output, row: int) -> None:
+    prediction = output.predictions[row]
+    latest["next_activity"], latest["next_probability"] = (
+        output.top_activities[row, 0],
+        output.top_probabilities[row, 0],
+    )
+    latest["end_probability"], latest["risk"] = prediction["end_probability"], _or_null(prediction["risk"])
+    latest["next_in_seconds"] = _or_null(prediction["next_in_seconds"])
+    latest["remaining_seconds"] = _or_null(prediction["remaining_seconds"])
+    latest["surprise"] = _or_null(prediction["surprise"])
+
+
+@kernel
+def _or_null(figure: float) -> float:
+    return -1.0 if math.isnan(figure) else figure
 
 
 @kernel
@@ -142,7 +163,7 @@ def _predict(state: State, slot: int, prediction: Record) -> None:
         cells = state.encoder.cells[slot]
         contexts.risk_cells(prefix, cells)
         prediction.risk = risk.predict(state.risk, cells)
-        risk.remember(state.risk, slot, cells, prefix.time, -case.number)
+        risk.remember(state.risk, slot, cells, prediction.risk, prefix.time, -case.number)
 
 
 @routine
@@ -164,6 +185,7 @@ def close(state: State, slot: int, reason: int, output: Output) -> None:
     if reason == TIMED_OUT:
         closing.closed_at = cases.idle_since(case) + state.cases.limits[0].idle_timeout
     closing.surprise = trails.close(state.trails, slot, prefix.position, reason != EVICTED)
+    closing.studied = case.studied
     output.closed[0] += 1
     cases.close_case(state.cases, slot, reason)
 

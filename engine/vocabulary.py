@@ -18,7 +18,8 @@ SIGNAL_FEATURES = 5
 NO_FEATURE = -1
 NO_SIGNAL = -1
 
-OUTCOME, CLEARS, ENDS, ANCHOR = 1, 2, 4, 8
+OUTCOME, CLEARS, ENDS, ANCHOR, STUDIED = 1, 2, 4, 8, 16
+"""An event's roles. A studied event is another engine's, and only there to be learnt from."""
 
 
 class Activity(NamedTuple):
@@ -54,10 +55,10 @@ class Vocabulary:
             return self.activities[name]
         code = len(self.activity_names)
         if code >= OTHER:
-            return Activity(OTHER, NO_FEATURE, self._roles(name))
+            return Activity(OTHER, NO_FEATURE, self.activity_roles(name))
         feature = self._take_features(1) if code <= COUNTS_IN_RISK else NO_FEATURE
         self.activity_names.append(name)
-        self.activities[name] = Activity(code, feature, self._roles(name))
+        self.activities[name] = Activity(code, feature, self.activity_roles(name))
         self.history.append((name, None))
         return self.activities[name]
 
@@ -87,7 +88,7 @@ class Vocabulary:
         self.features += count
         return self.features - count
 
-    def _roles(self, name: str) -> int:
+    def activity_roles(self, name: str) -> int:
         settings = self._settings
         return (
             OUTCOME * (name == settings.outcome)

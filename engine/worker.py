@@ -11,6 +11,7 @@ from contextlib import suppress
 import msgspec
 
 from .refit_job import Job, Result, receive, send
+from .settings import Settings
 
 FAILURES = ("crashed", "timed_out", "out_of_memory", "too_large")
 
@@ -21,11 +22,12 @@ _ENVIRONMENT = {"PYTHONHASHSEED": "0"} | dict.fromkeys(
 
 
 class Worker:
-    """One job at a time. The process starts when first needed, and again after a failure."""
+    """One job at a time, for one engine or several. The process starts when first needed, and again after a failure."""
 
-    def __init__(self, seconds: float, memory: int) -> None:
-        self._seconds, self._memory = seconds, memory
+    def __init__(self, settings: Settings) -> None:
+        self._seconds, self._memory = settings.refit_timeout.total_seconds(), settings.refit_memory_mib << 20
         self.process: subprocess.Popen[bytes] | None = None
+        self._turn = threading.Lock()
         self.stop = weakref.finalize(self, lambda: None)
 
     def start(self) -> subprocess.Popen[bytes]:
@@ -46,27 +48,28 @@ class Worker:
     def submit(self, job: Job) -> Future[Result | str]:
         """The future gets the result, or one of FAILURES."""
         answer: Future[Result | str] = Future()
-        try:
-            threading.Thread(target=_ask, args=(self.start(), job, self._seconds, answer), daemon=True).start()
-        except OSError:
-            answer.set_result("crashed")
+        threading.Thread(target=lambda: answer.set_result(self._ask(job)), daemon=True).start()
         return answer
 
-
-def _ask(process: subprocess.Popen[bytes], job: Job, seconds: float, answer: Future[Result | str]) -> None:
-    assert process.stdin and process.stdout
-    late = threading.Event()
-    timer = threading.Timer(seconds, lambda: (late.set(), process.kill()))
-    timer.daemon = True
-    timer.start()
-    try:
-        send(process.stdin, job)
-        reply = msgspec.msgpack.decode(receive(process.stdout), type=Result | str)
-    except (OSError, ValueError):  # a broken pipe, or half a reply
-        _end(process)
-        reply = "timed_out" if late.is_set() else "crashed"
-    timer.cancel()
-    answer.set_result(reply)
+    def _ask(self, job: Job) -> Result | str:
+        late = threading.Event()
+        with self._turn:
+            try:
+                process = self.start()
+            except OSError:
+                return "crashed"
+            assert process.stdin and process.stdout
+            timer = threading.Timer(self._seconds, lambda: (late.set(), process.kill()))
+            timer.daemon = True
+            timer.start()
+            try:
+                send(process.stdin, job)
+                return msgspec.msgpack.decode(receive(process.stdout), type=Result | str)
+            except (OSError, ValueError):  # a broken pipe, or half a reply
+                _end(process)
+                return "timed_out" if late.is_set() else "crashed"
+            finally:
+                timer.cancel()
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -26,6 +26,8 @@ FIRST_CATEGORY = FEATURES * BINS
 CELLS = FIRST_CATEGORY + CATEGORY_CELLS
 ABSENT = 0
 KEPT_PREFIXES = 3
+GIVEN_BINS = 64
+_GIVEN_MEMORY = 2000.0  # cases
 
 # Tuned once, on ten outcomes of nine logs and on the synthetic ward.
 _PRIOR_POSITIVES, _PRIOR_NEGATIVES = 0.5, 3.5  # an outcome worth a warning is usually rare
@@ -59,12 +61,15 @@ RISK = record(
     refreshed="i8",  # `cases` at the latest refresh
     categories="i8",
     category_cells=("u2", CATEGORY_CELLS),  # those that are listed
+    given=("f8", (GIVEN_BINS, 3)),  # the latest settled prefixes by their risk: negatives, positives, sum of the risks
+    given_weight="f8",
     delays=delays.delays_type(2),
 )
 
 PENDING = record(
     prefixes="i8",
     stands_for=("i4", KEPT_PREFIXES),  # 0 in a free place
+    risk=("f4", KEPT_PREFIXES),
     time=("i8", KEPT_PREFIXES),
     ticket=("i8", KEPT_PREFIXES),
 )
@@ -98,7 +103,7 @@ def predict(risk: Risk, cells: Array) -> float:
 
 
 @kernel
-def remember(risk: Risk, slot: int, cells: Array, time: int, seed: int) -> None:
+def remember(risk: Risk, slot: int, cells: Array, given: float, time: int, seed: int) -> None:
     """Keep a prefix of a case. If no place is free, the two lightest merge into one of them, chosen by weight."""
     pending = risk.pending[slot]
     stands_for = pending.stands_for
@@ -114,7 +119,7 @@ def remember(risk: Risk, slot: int, cells: Array, time: int, seed: int) -> None:
         place, other = other, place
     stands_for[other], stands_for[place] = merged, 1
     pending.time[place], pending.ticket[place] = time, delays.issue(risk.model[0].delays)
-    kept = risk.kept[slot, place]
+    pending.risk[place], kept = given, risk.kept[slot, place]
     for feature in range(len(cells)):
         kept[feature] = cells[feature]
 
@@ -127,6 +132,7 @@ def settle(risk: Risk, slot: int, until: int, outcome: bool) -> None:
         if pending.stands_for[place] and pending.time[place] < until:
             cells, weight = risk.kept[slot, place], _weight_of(model, pending, place)
             _regress(model, cells, label, weight, risk.scratch[0].inputs)
+            _note_given(model, pending.risk[place], label, pending.stands_for[place] / _usual_length(model, pending))
             model.totals[label] += weight
             for cell in cells:
                 _list(model, cell)
@@ -174,8 +180,26 @@ def _score(model: Record, cells: Array) -> float:
 @kernel
 def _weight_of(model: Record, pending: Record, place: int) -> float:
     """In cases of usual length."""
-    usual_length = (model.prefixes + pending.prefixes) / (model.cases + 1)
-    return pending.stands_for[place] / max(usual_length, pending.prefixes / _HEAVIEST_CASE)
+    return pending.stands_for[place] / max(_usual_length(model, pending), pending.prefixes / _HEAVIEST_CASE)
+
+
+@kernel
+def _usual_length(model: Record, pending: Record) -> float:
+    return (model.prefixes + pending.prefixes) / (model.cases + 1)
+
+
+@kernel
+def _note_given(model: Record, given: float, label: int, weight: float) -> None:
+    """Keep score. The bins are narrower at low risks, where most prefixes are."""
+    row = model.given[min(int(math.sqrt(max(given, 0.0)) * GIVEN_BINS), GIVEN_BINS - 1)]
+    row[label] += weight
+    row[2] += weight * given
+    model.given_weight += weight
+    if model.given_weight > _GIVEN_MEMORY:
+        model.given_weight *= 0.75
+        for level in range(GIVEN_BINS):
+            for column in range(3):
+                model.given[level, column] *= 0.75
 
 
 @kernel

@@ -84,7 +84,7 @@ def test_a_failed_save_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "engine").write_bytes(b"old")
-    monkeypatch.setattr(snapshot, "write", fill_the_disk)
+    monkeypatch.setattr(snapshot.Snapshot, "write", fill_the_disk)
     with pytest.raises(InputError, match=r"cannot write .*engine: No space left"):
         save_engine(Engine(), tmp_path / "engine")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -25,7 +25,7 @@ def odds_of(negatives, positives):
 
 
 def teach(state, cells, label):
-    risk.remember(state, 0, cells, 0, 1)
+    risk.remember(state, 0, cells, 0.1, 0, 1)
     risk.settle(state, 0, EVER, label)
     risk.release(state, 0, 1)
 
@@ -93,7 +93,7 @@ def test_the_kept_prefixes_are_an_unbiased_sample(state):
     for case in range(cases):
         pending.prefixes = pending.stands_for = 0
         for position in range(length):
-            risk.remember(state, 0, cells_of(position, 0), position, case)
+            risk.remember(state, 0, cells_of(position, 0), 0.1, position, case)
         assert pending.stands_for.sum() == length
         assert state.kept[0, :, 0].tolist() == [number_cell(0, time) for time in pending.time]
         weights[pending.time] += pending.stands_for
@@ -103,7 +103,7 @@ def test_the_kept_prefixes_are_an_unbiased_sample(state):
 def test_only_prefixes_from_before_a_time_settle_and_the_rest_can_be_censored(state):
     model = state.model[0]
     for time in range(3):
-        risk.remember(state, 0, cells_of(time, 0), time, 1)
+        risk.remember(state, 0, cells_of(time, 0), 0.1, time, 1)
     for _ in range(2):
         risk.settle(state, 0, 1, False)
     risk.settle(state, 0, 2, True)
@@ -116,14 +116,14 @@ def test_one_long_case_does_not_outvote_many_short_ones(state):
     for _ in range(50):
         teach(state, cells_of(0, 0), False)
     for time in range(500):
-        risk.remember(state, 0, cells_of(0, 0), time, 1)
+        risk.remember(state, 0, cells_of(0, 0), 0.1, time, 1)
     risk.settle(state, 0, EVER, True)
     assert state.model[0].totals == pytest.approx([50, risk._HEAVIEST_CASE])
 
 
 def test_early_outcomes_are_weighed_against_the_cases_that_still_wait(state):
     for slot in range(SLOTS):
-        risk.remember(state, slot, cells_of(0, 0), 0, slot)
+        risk.remember(state, slot, cells_of(0, 0), 0.1, 0, slot)
     for slot in range(4):
         risk.settle(state, slot, EVER, True)
         risk.release(state, slot, SLOTS)
