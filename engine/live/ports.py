@@ -67,6 +67,10 @@ class Storage(Protocol):
         """The latest first, each with the number of the first entry that it lacks."""
         ...
 
+    def rely_on(self, mark: int) -> None:
+        """This checkpoint was restored, so it is the one to keep beside the next."""
+        ...
+
     def entries(self, start: int) -> Iterator[Entry]:
         """From number `start` to the last. Raises InputError if any of them is missing or damaged."""
         ...

@@ -17,7 +17,7 @@ class SettingsChangedError(InputError):
 
 class Processors:
     """`trained` loads the live engine that a new processor starts as. Without it, it starts knowing nothing,
-    with `settings`, and with discovery on unless they say otherwise. A saved engine must agree with the keys that are set.
+    with `settings`, and with discovery on unless they say otherwise. A saved engine must agree with those that are set.
     """
 
     def __init__(self, settings: Settings, live: LiveSettings, trained: Callable[[], Engine] | None = None) -> None:
