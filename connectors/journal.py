@@ -52,8 +52,8 @@ class Journal:
                 self._cut(path, whole)
         if self.length < promised:
             raise InputError(
-                f"{self._folder}: journal entries {self.length} to {promised - 1} were acknowledged, but are missing or "
-                f"damaged. Restore them from a backup, or to go on without them, delete {self._acknowledged.name}"
+                f"{self._folder}: journal entries {self.length} to {promised - 1} were acknowledged, but are missing "
+                f"or damaged. Restore them from a backup, or to go on without them, delete {self._acknowledged.name}"
             )
 
     def _read(self, path: Path) -> Generator[Entry, None, int]:

@@ -34,8 +34,10 @@ def raise_alerts(result: PredictionBatch, ids: list[str], threshold: float, epis
         number, risk = int(numbers[row]), float(risks[row])
         if risk >= threshold and number not in episodes:
             episodes.add(number)
-            event = (frame[name][row] for name in ("case", "position", "activity", "time"))
-            alerts.append(Alert("alert", f"{ids[row]}:alert", ids[row], *event, round(risk, 6), threshold))
+            event = {name: frame[name][row] for name in ("case", "position", "activity", "time")}
+            alerts.append(
+                Alert("alert", f"{ids[row]}:alert", ids[row], **event, risk=round(risk, 6), threshold=threshold)
+            )
         elif not risk >= _CALM * threshold:  # which includes no longer being at risk
             episodes.discard(number)
     episodes.difference_update(result.closed["case_number"].to_list())

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ...models.errors import InputError
@@ -47,7 +48,7 @@ class LocalService:
         self._sources = sources
         self._inbox: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._gate = threading.Lock()  # so that no request slips in after the last one has been answered
-        self._stop, self._closed = threading.Event(), False
+        self._stop, self._done, self._open = threading.Event(), threading.Event(), False
         self._waiting = 0
         self._turned: float | None = None
         self._journal_fault: str | None = None
@@ -59,13 +60,12 @@ class LocalService:
         try:
             processor = self._recover()
             if processor:
-                self._turned = time.monotonic()
+                self._turned, self._open = time.monotonic(), True
                 self._work(processor)
         finally:
             self._stop.set()
-            with self._gate:
-                self._closed = True
-            _refuse(self._take(wait=False, most=None), "the service is stopping")
+            self._done.set()
+            _refuse(self._last_requests(), "the service is stopping")
             self._outlets.close()
             self._processors.close()
 
@@ -93,8 +93,8 @@ class LocalService:
         request = _Request(asked, Future(), time.perf_counter())
         request.answer.set_running_or_notify_cancel()  # a caller that gives up cannot take its records back
         with self._gate:
-            if self._closed or self._turned is None:
-                raise UnavailableError(self.trouble())
+            if not self._open:
+                raise UnavailableError(self.trouble() or "the service is stopping")
             if records and self._waiting > MAX_WAITING_RECORDS:
                 raise UnavailableError("too many events are waiting")
             self._waiting += records
@@ -147,19 +147,20 @@ class LocalService:
             reader.start()
         while not self._stop.is_set() and not (readers and not any(reader.is_alive() for reader in readers)):
             self._turned = time.monotonic()
-            requests = self._take(wait=True, most=_GROUP_RECORDS)
-            self._serve(processor, requests)
+            self._serve(processor, self._take())
+            if self._journal_fault or self._outlets.congested:  # cases must not time out while their events are refused
+                processor.hold_clock()
             if not self._waiting and (clock := processor.quiet_clock()) is not None:
                 self._commit(processor, Entry([], clock))
             if time.monotonic() - self._saved_at > self._processors.live.checkpoint_every.total_seconds():
                 self._checkpoint(processor)
         self._drain(processor)
 
-    def _take(self, *, wait: bool, most: int | None) -> list[_Request]:
+    def _take(self) -> list[_Request]:
         requests, records = [], 0
         try:
-            while most is None or records < most:
-                requests.append(self._inbox.get(block=wait and not requests, timeout=_TURN))
+            while records < _GROUP_RECORDS:
+                requests.append(self._inbox.get(block=not requests, timeout=_TURN))
                 records += len(asked.records) if isinstance(asked := requests[-1].asked, Delivery) else 0
         except queue.Empty:
             pass
@@ -168,15 +169,19 @@ class LocalService:
             self._metrics.set_lag(PARTITION, self._waiting)
         return requests
 
+    def _last_requests(self) -> list[_Request]:
+        with self._gate:
+            self._open = False
+            return [self._inbox.get() for _ in range(self._inbox.qsize())]
+
     def _serve(self, processor: Processor, requests: list[_Request]) -> None:
         writes = [(request, request.asked) for request in requests if isinstance(request.asked, Delivery)]
         try:
-            answers = self._commit(processor, Entry([delivery for _, delivery in writes])) if writes else []
-            start = 0
-            for request, delivery in writes if answers is not None else ():
-                request.answer.set_result((answers or [])[start : start + len(delivery.records)])
-                start += len(delivery.records)
-                self._metrics.observe_latency(time.perf_counter() - request.arrived, len(delivery.records))
+            if writes and (answers := self._commit(processor, Entry([delivery for _, delivery in writes]))) is not None:
+                rest = iter(answers)
+                for request, delivery in writes:
+                    request.answer.set_result(list(islice(rest, len(delivery.records))))
+                    self._metrics.observe_latency(time.perf_counter() - request.arrived, len(delivery.records))
             for request in requests:
                 if isinstance(request.asked, str):
                     request.answer.set_result(processor.engine.case(request.asked))
@@ -210,10 +215,9 @@ class LocalService:
         """Copy the state now, and save it in the background."""
         if self._saver.is_alive():
             return
-        self._saved_at, mark = time.monotonic(), self._storage.mark()
         if self._journal_fault:  # an unready service gets no events, so nothing else would find the disk mended
             self._commit(processor, Entry([]))
-            mark = self._storage.mark()
+        self._saved_at, mark = time.monotonic(), self._storage.mark()
         if mark == self._saved_mark:
             return
         snapshot, outputs = processor.checkpoint(), self._outlets.mark()
@@ -221,7 +225,7 @@ class LocalService:
         def save() -> None:
             # Only after the outputs: a restart goes on from the checkpoint, and would never send them.
             while not self._outlets.flushed(outputs, _TURN):
-                if self._closed:
+                if self._done.is_set():
                     return
             try:
                 self._storage.save(mark, snapshot)
@@ -236,12 +240,7 @@ class LocalService:
         self._saver.start()
 
     def _drain(self, processor: Processor) -> None:
-        with self._gate:
-            requests = []
-            while not self._inbox.empty():
-                requests.append(self._inbox.get())
-            self._waiting = MAX_WAITING_RECORDS + 1
-        self._serve(processor, requests)
+        self._serve(processor, self._last_requests())
         # At the end of its input nobody is hurrying the service, so a slow reader of its output gets all of it.
         while not self._outlets.flushed(self._outlets.mark(), _TURN) and not self._stop.is_set():
             pass

@@ -108,6 +108,10 @@ class Processor:
             return None
         return min(int(stream.clock) + int(quiet * 1e6), _LAST_INSTANT)
 
+    def hold_clock(self) -> None:
+        """The silence so far does not count, because events could not have come."""
+        self._heard = time.monotonic()
+
     def tick(self, clock: int) -> None:
         closed = self.engine.advance_clock(EPOCH + clock * MICROSECOND)
         self.place.episodes.difference_update(closed["case_number"].to_list())

@@ -64,6 +64,8 @@ def read_event(record: bytes | None) -> Event:
         wire = _decode(record.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError("the record is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)) from None
+    if not 1 < wire.time.year < 9999:  # in some zone it would be no date at all
+        raise InputError("the time is outside the years 2 to 9998")
     event_id, resource = (
         None if wire.id is None else str(wire.id),
         None if wire.resource is None else str(wire.resource),
