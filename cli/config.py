@@ -9,15 +9,18 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from ..connectors.kafka.options import KafkaOptions
 from ..connectors.logs import LogOptions
 from ..engine import InputError, Settings
+from ..engine.live.settings import LiveSettings
+from ..engine.settings import Names
 from ..models.stochastic.fitting import Objective, Optimiser
 
 Group = TypeVar("Group", bound=BaseModel)
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]  # no shell expands a ~ in the file
 
 
-class Config(Settings, LogOptions):
+class Config(Settings, LogOptions, LiveSettings, KafkaOptions):
     out: UserPath | None = None
     speed: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     model: UserPath | None = None
@@ -30,6 +33,14 @@ class Config(Settings, LogOptions):
     restarts: int = Field(default=0, ge=0)
     seed: int = Field(default=0, ge=0)
     svg: UserPath | None = None
+    from_: str | None = Field(default=None, alias="from", min_length=1)
+    to: Names = ()
+    alerts_to: Names = ()
+    dead_letters_to: Names = ()
+    state: str = Field(default="foretrace-state", min_length=1)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8000, ge=0, le=65_535)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def given(self, group: type[BaseModel]) -> dict[str, Any]:
         """The keys of `group` that the user set."""
@@ -39,9 +50,12 @@ class Config(Settings, LogOptions):
         return group(**self.given(group))
 
 
+KEYS = [field.alias or name for name, field in Config.model_fields.items()]
+
+
 def load_config(options: dict[str, Any]) -> Config:
     """`options` are the command line's, None where not given. The one called `config` names the file."""
-    given = {key: value for key, value in options.items() if value is not None}
+    given = {key.removesuffix("_"): value for key, value in options.items() if value is not None}  # as in `from_`
     path = given.pop("config", None)
     stored = {} if path is None else _read_toml(Path(path))
     values = stored | given
@@ -76,7 +90,7 @@ def _describe(problem: ErrorDetails, command_line: Container[object], path: str 
         return message
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
-        near = get_close_matches(key, Config.model_fields, n=1) if len(problem["loc"]) == 1 else []
+        near = get_close_matches(key, KEYS, n=1) if len(problem["loc"]) == 1 else []
         return f'{path}: unknown key "{key}"' + "".join(f'. Did you mean "{name}"?' for name in near)
     first = str(problem["loc"][0])
     return f"--{first.replace('_', '-')}: {message}" if first in command_line else f'{path}, key "{key}": {message}'

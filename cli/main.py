@@ -12,6 +12,7 @@ from .discover import DISCOVER_EXAMPLES, discover
 from .errors import reporting_errors
 from .options import examples
 from .replay import REPLAY_EXAMPLES, replay
+from .serve import SERVE_EXAMPLES, serve
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command(epilog=REPLAY_EXAMPLES)(replay)
+app.command(epilog=SERVE_EXAMPLES)(serve)
 app.command(epilog=DISCOVER_EXAMPLES)(discover)
 app.command(epilog=CONFORM_EXAMPLES)(conform)
 

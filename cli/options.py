@@ -54,6 +54,11 @@ TASK_OPTIONS = {
     "next_model": option(str, "CLASS", "A river classifier for the next activity."),
 }
 
+KAFKA_OPTIONS = {
+    "kafka_client": option(str, "NAME", "kafka-python, or confluent-kafka if it is installed. Default: kafka-python."),
+    "kafka_group": option(str, "NAME", "The consumer group, whose workers share the partitions. Default: foretrace."),
+}
+
 
 def with_options(*groups: dict[str, Any]) -> Callable[[Command], Command]:
     """Show typer these options in place of a command's `**options`."""

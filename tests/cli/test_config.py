@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from foretrace.cli.config import Config, load_config
+from foretrace.cli.config import KEYS, Config, load_config
 from foretrace.cli.main import app
 from foretrace.connectors.logs import LogOptions
 from foretrace.engine import InputError, Settings
@@ -21,9 +21,9 @@ def load(tmp_path):
 
 def test_options_keys_and_docs_are_the_same_set():
     options = {option.name for command in typer.main.get_command(app).commands.values() for option in command.params}
-    assert options - {"log", "config", "as_json"} == set(Config.model_fields)
+    assert options - {"log", "config", "as_json"} == set(Config.model_fields) - {"kafka"}  # a table
     docs = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text("utf-8")
-    assert [key for key in Config.model_fields if f"`{key}`" not in docs] == []
+    assert [key for key in KEYS if f"`{key}`" not in docs] == []
 
 
 def test_the_command_line_wins(load):

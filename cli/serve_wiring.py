@@ -1,0 +1,104 @@
+"""From the addresses in the configuration to a service with its source and sinks."""
+
+import os
+import socket
+import threading
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from ..connectors import kafka
+from ..connectors.kafka.options import KafkaOptions
+from ..connectors.lines import FollowedFile, LinesSink, StandardInput
+from ..connectors.snapshots import load_engine
+from ..connectors.state_folder import StateFolder
+from ..connectors.webhook import WebhookSink
+from ..engine import InputError, Settings
+from ..engine.live.loop import LocalService
+from ..engine.live.metrics import Metrics
+from ..engine.live.outlets import Outlets
+from ..engine.live.ports import Messages, Service, Sink, Source
+from ..engine.live.processors import Processors
+from ..engine.live.settings import LiveSettings
+from .addresses import kind_of, place_of
+from .config import Config
+
+
+def open_service(config: Config, metrics: Metrics, parts: ExitStack) -> Service:
+    """`parts` gets all that must be closed after the service has run."""
+    addresses = _sink_addresses(config)
+    trained = partial(load_engine, config.model, live=True) if config.model else None
+    processors = Processors(config.part(Settings), config.part(LiveSettings), trained)
+
+    def open_outlets() -> Outlets:
+        files: dict[str, Sink] = {}
+        predictions, alerts, dead_letters = ([_sink(each, config, files) for each in kind] for kind in addresses)
+        return Outlets(predictions, alerts, dead_letters, failed=metrics.sink_failed)
+
+    if config.from_ and _from_kafka(config):
+        state = config.state if "://" in config.state else place_of(config.state)
+        return kafka.KafkaService(config.from_, config.part(KafkaOptions), state, processors, open_outlets(), metrics)
+    if "://" in config.state:
+        raise InputError("--state must be a folder on this machine, unless the events come from Kafka")
+    sources = [_source(config.from_)] if config.from_ else []
+    # Before the sinks, so that a second process is refused without having touched the first one's files.
+    storage = parts.enter_context(StateFolder(Path(place_of(config.state))))
+    return LocalService(storage, processors, open_outlets(), metrics, sources)
+
+
+def _from_kafka(config: Config) -> bool:
+    return config.from_ is not None and kind_of(config.from_) == "kafka"
+
+
+def _source(address: str) -> Source:
+    match kind_of(address):
+        case "standard":
+            return StandardInput()
+        case "file":
+            return FollowedFile(Path(place_of(address)))
+        case _:
+            raise InputError("--from takes kafka://…, a file or -. For HTTP leave it out, and post to /v1/events")
+
+
+def _sink(address: str, config: Config, files: dict[str, Sink]) -> Sink:
+    match kind_of(address):
+        case "kafka":
+            return kafka.KafkaSink(address, config.part(KafkaOptions))
+        case "http":
+            return WebhookSink(address)
+        case _:
+            return files.setdefault(address, _SharedLines(address))
+
+
+class _SharedLines(LinesSink):
+    """Outputs of several kinds may go to one place, each from its own thread. They take turns, or lines would mix."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self._turn = threading.Lock()
+
+    def write(self, messages: Messages) -> None:
+        with self._turn:
+            super().write(messages)
+
+
+def _sink_addresses(config: Config) -> list[list[str]]:
+    """Of predictions, of alerts and drifts, and of dead letters."""
+    webhooks = [address for address in config.to if kind_of(address) == "http"]
+    predictions = [address for address in config.to if address not in webhooks]
+    if config.from_ and not config.to and not _from_kafka(config):
+        predictions = ["-"]
+    alerts = config.alerts_to or ([] if webhooks and "://" in config.state else [_in_state(config, "alerts")])
+    dead_letters = config.dead_letters_to or [_in_state(config, "dead_letters")]
+    kinds = [list(dict.fromkeys(map(place_of, each))) for each in (predictions, [*alerts, *webhooks], dead_letters)]
+    if config.from_ and config.from_ != "-" and any(place_of(config.from_) in each for each in kinds):
+        raise InputError("an output goes to where --from reads, so the service would feed on it: give it its own place")
+    return kinds
+
+
+def _in_state(config: Config, name: str) -> str:
+    if "://" in config.state:
+        raise InputError(f"--state is not a folder on this machine, so give --{name.replace('_', '-')}-to as well")
+    # Workers share the folder, and appends to one file from several machines overwrite each other.
+    worker = f".{socket.gethostname()}.{os.getpid()}" if _from_kafka(config) else ""
+    return str(Path(config.state, f"{name}{worker}.jsonl"))

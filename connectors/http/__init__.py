@@ -1,0 +1,1 @@
+"""The service's HTTP API, and a client that posts events to it."""

@@ -1,0 +1,100 @@
+"""The socket, and uvicorn with the limits on clients that it lacks."""
+
+import asyncio
+import os
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from ...models.errors import InputError
+from . import limits
+from .access import TOKEN_VARIABLE, is_loopback
+
+
+def listen(host: str, port: int, *, has_token: bool) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (socket.gaierror, UnicodeError):
+        raise InputError(f'cannot listen on "{host}": it is neither an address nor a known name') from None
+    family, *_, address = min(found, key=lambda each: each[0])  # IPv4, if the name has both
+    if not has_token and not is_loopback(str(address[0])):
+        raise InputError(f"listening on {host} lets other machines in, so it needs a token: set {TOKEN_VARIABLE}")
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise InputError(f"cannot listen on {host} port {port}: {cause}. Choose another --port or --host") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def create_server(app: ASGIApp, drain_seconds: float) -> uvicorn.Server:
+    """On its way out, it gives the requests in flight `drain_seconds`."""
+    config = uvicorn.Config(
+        app,
+        http=_Connection,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,  # paths hold case ids
+        proxy_headers=False,
+        server_header=False,
+        limit_concurrency=limits.MAX_CONNECTIONS,
+        timeout_keep_alive=limits.CLIENT_SECONDS,
+        timeout_graceful_shutdown=max(round(drain_seconds), 1),
+    )
+    return uvicorn.Server(config)
+
+
+class _Connection(HttpToolsProtocol):
+    """A clock runs whenever it is the client's turn. uvicorn would wait for ever, and take a head of any length."""
+
+    _clock: asyncio.TimerHandle | None = None
+    _head_bytes: int | None = 0  # None while a body is being read
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
+        super().connection_made(transport)
+        self._start_clock()
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if (self._head_bytes or 0) > limits.MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response("The request's head is too long.")
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._start_clock()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self._head_bytes = 0
+        if not self.cycle.response_complete:
+            self._stop_clock()
+
+    def on_response_complete(self) -> None:
+        self._start_clock()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_clock()
+        super().connection_lost(exc)
+
+    def _start_clock(self) -> None:
+        self._stop_clock()
+        self._clock = self.loop.call_later(limits.CLIENT_SECONDS, self.transport.abort)
+
+    def _stop_clock(self) -> None:
+        if self._clock:
+            self._clock.cancel()
