@@ -27,6 +27,7 @@ CASE = record(
     newer="i4",  # in a free slot, the next free one
     at_risk="?",
     studied="?",
+    in_episode="?",  # of high risk
 )
 
 COUNTERS = (
@@ -60,8 +61,9 @@ STREAM = record(
     free="i4",
 )
 
-LIMITS = record(idle_timeout="i8", horizon="i8", max_open_cases="i8", remembered_ids="i8", outcome="?")
-"""From the settings. Durations are in microseconds, and 0 where there is none."""
+LIMITS = record(idle_timeout="i8", horizon="i8", max_open_cases="i8", remembered_ids="i8", outcome="?", own_risk="?")
+"""From the settings. Durations are in microseconds, and 0 where there is none. `own_risk` is false where a
+plug-in gives the risk."""
 
 
 class Cases(NamedTuple):
@@ -158,6 +160,7 @@ def open_case(cases: Cases, event: Record) -> int:
     case = cases.records[slot]
     case.number, case.latest = stream.numbered, event.time
     case.at_risk, case.studied = cases.limits[0].outcome, event.roles & STUDIED != 0
+    case.in_episode = False
     stream.open_studied += case.studied
     stream.cases_opened += not case.studied
     stream.cases_seen_elsewhere += stream.open_studied > 0 and keys.find(cases.slots, event.case ^ STUDIED_KEY) >= 0

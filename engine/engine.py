@@ -16,7 +16,7 @@ from .discovery import Discovery
 from .events import EPOCH, EVENT_SCHEMA, Event, EventBatch, event_from, microseconds
 from .features import named_features
 from .keys import NO_KEY, key_of, place_of
-from .packing import Packed, Packer
+from .packing import NO_EVENTS, Packed, Packer
 from .plugins import Observation, keep_for_scoring, plugins_for
 from .predictions import (
     OpenCase,
@@ -65,6 +65,7 @@ class Engine:
     def counters(self) -> dict[str, int]:
         stream = self.store.stream
         counters = {name: int(stream[name]) for name in COUNTERS}
+        counters["alerts"] = int(self.store.arrays["alerting"]["alerts"][0])
         counters["successors_replaced"] = int(self.store.arrays["next_totals"]["replaced"][0])
         return (
             counters
@@ -77,21 +78,15 @@ class Engine:
         """Rolling scores of the latest predictions."""
         return quality_of(self.store.arrays["hits"], self.store.arrays["risk"]["given"][0])
 
-    def process(self, batch: EventBatch | list[Event]) -> PredictionBatch:
+    def alert_at(self, threshold: float | None) -> None:
+        """From now on, flag the prediction with which a case's risk reaches this, once for each episode."""
+        self.store.arrays["alerting"]["threshold"] = threshold or 0
+
+    def process(self, batch: EventBatch) -> PredictionBatch:
         """Take the events in order. How a stream is cut into batches makes no difference to its predictions."""
-        if isinstance(batch, list) and all(isinstance(event, Event) for event in batch):
-            packed = self._packer.pack_events(batch)
-            cases, activities = [event.case for event in batch], [event.activity for event in batch]
-            times = pl.Series(packed.events["time"]).cast(EVENT_SCHEMA["time"])
-            events = {
-                "case": pl.Series(cases, dtype=pl.String),
-                "activity": pl.Series(activities, dtype=pl.String),
-                "time": times,
-            }
-        elif isinstance(batch, EventBatch):
-            packed, events = self._packer.pack_batch(batch), batch.events.to_dict()
-        else:
-            raise InputError("process takes an EventBatch, such as read_log(frame).batch, or a list of Event")
+        if not isinstance(batch, EventBatch):
+            raise InputError(f"process takes an EventBatch, not a {type(batch).__name__}: read_log(frame).batch is one")
+        packed, events = self._packer.pack_batch(batch), batch.events
         known = self.discovery.drifts[-1] if self.discovery and self.discovery.drifts else None
         output, closed = self._take(packed, events["case"])
         drifts = list(
@@ -114,7 +109,7 @@ class Engine:
         """Take one event, or its wire form as a mapping. Returns None for a duplicate."""
         if not isinstance(event, Event):
             event = event_from(event)
-        packed = self._packer.pack_events((event,))
+        packed = self._packer.pack_event(event)
         if len(self._single.closings) <= self.store.sizes.slots:
             self._single = self._output(1, 2 * self.store.sizes.slots)
         output = self._single
@@ -145,7 +140,7 @@ class Engine:
         """Say that it is now `time`, so that quiet cases close while no events come. Returns those that did."""
         stream = self.store.stream
         stream.clock = max(stream.clock, microseconds(time, self._packer.zone))
-        return self._take(self._packer.pack_events(()), pl.Series(dtype=pl.String))[1]
+        return self._take(NO_EVENTS, pl.Series(dtype=pl.String))[1]
 
     def case(self, case: str) -> OpenCase | None:
         """An open case with its latest prediction, or None if no such case is open."""

@@ -1,9 +1,10 @@
 """Events, one at a time and as columns."""
 
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
+from operator import attrgetter
 from typing import Any, Self
 
 import msgspec
@@ -50,6 +51,14 @@ def event_from(fields: Mapping[str, Any]) -> Event:
         raise InputError(f"cannot read the event: {error}") from None
 
 
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """Values of several types become text, from which the engine reads each one's type again."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) == 1 and kinds <= {float, bool, str}:
+        return pl.Series(name, values, kinds.pop())
+    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+
+
 @dataclass(frozen=True)
 class EventBatch:
     """Events in stream order, as columns. `read_log` makes one from a file or any data frame.
@@ -73,17 +82,16 @@ class EventBatch:
             raise InputError(f"{self.events.height} events, but {self.attributes.height} rows of attributes")
 
     @classmethod
-    def of(cls, events: Sequence[Event], zone: tzinfo = UTC, attributes: Container[str] | None = None) -> Self:
-        """Events as columns. `zone` is for times without one, and `attributes` are the names to keep."""
-        columns = {name: [getattr(event, name) for event in events] for name in EVENT_SCHEMA}
+    def of(cls, events: Sequence[Event], zone: tzinfo = UTC) -> Self:
+        """Events as columns. `zone` is for times without one."""
+        columns = {name: list(map(attrgetter(name), events)) for name in EVENT_SCHEMA}
         columns["time"] = [microseconds(time, zone) for time in columns["time"]]
-        texts: dict[str, list[str | None]] = defaultdict(lambda: [None] * len(events))
+        frame = pl.DataFrame(columns, EVENT_SCHEMA | {"time": pl.Int64}).cast(EVENT_SCHEMA)
+        values: dict[str, list[Any]] = defaultdict(lambda: [None] * len(events))
         for row, event in enumerate(events):
             for name, value in event.attributes.items():
-                if value is not None and (attributes is None or name in attributes):
-                    texts[name][row] = str(value)
-        frame = pl.DataFrame(columns, EVENT_SCHEMA | {"time": pl.Int64}).cast(EVENT_SCHEMA)
-        return cls(frame, pl.DataFrame(texts, dict.fromkeys(texts, pl.String)))
+                values[name][row] = value
+        return cls(frame, pl.DataFrame([_column(name, each) for name, each in values.items()]))
 
     def __len__(self) -> int:
         return self.events.height

@@ -1,7 +1,6 @@
 """Turns events into the records that kernels read."""
 
 import struct
-from collections.abc import Sequence
 from datetime import UTC, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -42,6 +41,9 @@ class Packed(NamedTuple):
     values: Records  # VALUE
 
 
+NO_EVENTS = Packed(np.empty(0, EVENT), np.empty(0, VALUE))
+
+
 class _Column(NamedTuple):
     name: str
     numeric: bool
@@ -55,18 +57,17 @@ class Packer:
         self._vocabulary = vocabulary
         self.zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
 
-    def pack_events(self, events: Sequence[Event]) -> Packed:
-        heads, values, vocabulary = bytearray(), bytearray(), self._vocabulary
-        for event, keys, time, attributes in [self._read(event) for event in events]:  # admit nothing if one is bad
-            code, feature, roles = vocabulary.activity(event.activity)
-            first = len(values) // VALUE.itemsize
-            for name, numeric, value in attributes:
-                values += _VALUE_BYTES.pack(value, *vocabulary.attribute(name, numeric))
-            quarter, roles = self._local_quarter(time // _QUARTER), roles | ENDS * event.end
-            heads += _EVENT_BYTES.pack(*keys, time, first, first + len(attributes), quarter, code, feature, roles)
-        return Packed(np.frombuffer(heads, EVENT), np.frombuffer(values, VALUE))
+    def pack_event(self, event: Event) -> Packed:
+        keys, time, attributes = self._read(event)  # first, so that a bad event admits no name
+        vocabulary, quarter = self._vocabulary, self._local_quarter(time // _QUARTER)
+        code, feature, roles = vocabulary.activity(event.activity)
+        head = bytearray(
+            _EVENT_BYTES.pack(*keys, time, 0, len(attributes), quarter, code, feature, roles | ENDS * event.end)
+        )
+        values = [_VALUE_BYTES.pack(value, *vocabulary.attribute(name, numeric)) for name, numeric, value in attributes]
+        return Packed(np.frombuffer(head, EVENT), np.frombuffer(bytearray().join(values), VALUE))
 
-    def _read(self, event: Event) -> tuple[Event, tuple[int, int, int], int, list[tuple[str, bool, float]]]:
+    def _read(self, event: Event) -> tuple[tuple[int, int, int], int, list[tuple[str, bool, float]]]:
         """An `Event` does not check its own fields, so a wrong type shows only here."""
         try:
             if not (event.case and event.activity.encode() and event.end in (False, True)):
@@ -83,7 +84,7 @@ class Packer:
                     attributes.append(
                         (name, False, _category(value)) if isinstance(value, str) else (name, True, value)
                     )
-            return event, keys, microseconds(event.time, self.zone), attributes
+            return keys, microseconds(event.time, self.zone), attributes
         except UnicodeEncodeError:
             raise InputError("the event has text that is not valid Unicode (a lone surrogate)") from None
         except (AttributeError, TypeError):
@@ -97,7 +98,7 @@ class Packer:
         if not (cases.all() and all(names)):
             row = ((frame["case"] == "") | (frame["activity"] == "")).arg_max()
             raise InputError(f"row {row} of the batch: an event needs a case and an activity that are not empty")
-        columns = [part for column in batch.attributes for part in _typed_columns(column)]
+        columns = [part for column in batch.attributes for part in _typed_columns(column.name, column.alias(""))]
         attributes = self._admit(names, first_rows, columns)
 
         times = frame["time"].to_physical().to_numpy(writable=True)
@@ -113,7 +114,7 @@ class Packer:
         return Packed(events, _gather_values(events, table, np.array(attributes, np.int64).reshape(-1, 3)))
 
     def _admit(self, activities: list[str], first_rows: Array, columns: list[_Column]) -> list[Attribute]:
-        """Show new names to the vocabulary in the order in which `pack_events` would."""
+        """Show new names to the vocabulary in the order in which `pack_event` would."""
         vocabulary = self._vocabulary
         newcomers: list[tuple[int, int, str, bool | None]] = [
             (row, 0, name, None) for row, name in zip(first_rows.tolist(), activities, strict=True)
@@ -139,16 +140,16 @@ def _category(name: str) -> float:
     return key_of(name.encode()) & _CATEGORY_BITS
 
 
-def _typed_columns(column: pl.Series) -> list[_Column]:
-    """A column's numbers and its categories, where it has any."""
+def _typed_columns(name: str, column: pl.Series) -> list[_Column]:
+    """A column's numbers and its categories, where it has any. It has no name, as polars reads some as patterns."""
     if column.null_count() == len(column):
         return []
     if column.dtype.is_numeric():
         numbers = column.cast(pl.Float64).to_numpy()
         finite = np.isfinite(numbers)
-        return [_Column(column.name, True, np.where(finite, numbers, np.nan))] if finite.any() else []
+        return [_Column(name, True, np.where(finite, numbers, np.nan))] if finite.any() else []
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-        raise InputError(f'attribute "{column.name}" is of type {column.dtype}: give numbers, booleans or text')
+        raise InputError(f'attribute "{name}" is of type {column.dtype}: give numbers, booleans or text')
     if column.dtype == pl.Boolean:
         numbers, distinct = column.cast(pl.Int8).fill_null(2).to_numpy(), pl.Series(["false", "true", None])
     else:
@@ -162,7 +163,7 @@ def _typed_columns(column: pl.Series) -> list[_Column]:
         categories[place] = _category(value) if isinstance(value, str) else np.nan
         signals[place] = value if isinstance(value, float) else np.nan
     parts = ((True, signals), (False, categories))
-    return [_Column(column.name, numeric, each[numbers]) for numeric, each in parts if not np.isnan(each).all()]
+    return [_Column(name, numeric, each[numbers]) for numeric, each in parts if not np.isnan(each).all()]
 
 
 @entry

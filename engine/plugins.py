@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..models.next_activity import END
+from .alerts import judge
 from .cases import EVICTED
 from .river_models import build_classifier, dump_model, load_model
 from .settings import RiverModel, Settings
@@ -111,7 +112,10 @@ class RiskPlugin(Plugin):
 def keep_for_scoring(store: Store, output: Output, slot: int) -> None:
     """Have the case remember the one prediction in `output`, in the place of the built-in models' own."""
     keep_latest(store.arrays["pending"][slot]["latest"], output, 0)
-    if not np.isnan(risk := output.predictions["risk"][0]):
+    risk = output.predictions["risk"][0]
+    if not store.limits["own_risk"][0]:
+        output.predictions["alert"] = judge(store.arrays["alerting"][0], store.arrays["cases"][slot], risk)
+    if not np.isnan(risk):
         kept = store.arrays["risk_pending"][slot]
         kept["risk"][kept["ticket"].argmax()] = risk
 

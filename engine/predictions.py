@@ -33,6 +33,7 @@ class Prediction(msgspec.Struct):
     top_activities: list[str]
     top_probabilities: list[float]
     activity_probability: float | None
+    alert: bool
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def open_case(case: str, prefix: Record, latest: Record, vocabulary: Vocabulary)
 
 
 def one_prediction(case: str, activity: str, time: datetime, output: Output, vocabulary: Vocabulary) -> Prediction:
-    number, position, _, expected, end, risk, wait, remaining, surprise = output.predictions.item(0)
+    number, position, _, expected, end, risk, wait, remaining, surprise, alert = output.predictions.item(0)
     top = [vocabulary.name_of(code) for code in output.top_activities.tolist()[0] if code]
     chances = output.top_probabilities.tolist()[0][: len(top)]
     return Prediction(
@@ -101,15 +102,16 @@ def one_prediction(case: str, activity: str, time: datetime, output: Output, voc
         top,
         chances,
         expected if expected == expected else None,
+        alert,
     )
 
 
-def prediction_frame(events: dict[str, pl.Series], output: Output, names: list[str | None]) -> pl.DataFrame:
+def prediction_frame(events: pl.DataFrame, output: Output, names: list[str | None]) -> pl.DataFrame:
     records, codes, chances = output.predictions, output.top_activities, output.top_probabilities
     labels = pl.Series([*names, OTHER_NAME], dtype=pl.String)
     top = labels.gather(np.minimum(codes.ravel(), len(names))).reshape(codes.shape)
     places = pl.Series(np.count_nonzero(codes, axis=1))
-    columns = {name: pl.Series(records[name], nan_to_null=True) for name in records.dtype.names or ()}
+    columns = {name: pl.Series(records[name].copy(), nan_to_null=True) for name in records.dtype.names or ()}
     columns |= {name: events[name] for name in ("case", "activity", "time")}
     columns["next_activity"] = top.arr.first()
     columns["next_probability"] = pl.Series(np.where(codes[:, 0] != 0, chances[:, 0], np.nan), nan_to_null=True)

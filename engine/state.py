@@ -10,7 +10,7 @@ from ..models import divergence, medians, next_activity, quantiles, risk, timing
 from ..models.compiled import Array, Records, record
 from ..models.lanes import WIDTH
 from ..models.tracking import Automaton
-from . import cases, contexts, encoder, quality, trails
+from . import alerts, cases, contexts, encoder, quality, trails
 from .events import MICROSECOND
 from .keys import Index, index_of
 from .settings import Settings
@@ -42,6 +42,7 @@ class State(NamedTuple):
     risk: risk.Risk
     trails: trails.Trails
     pending: Records  # PENDING (slots)
+    alerting: Records  # ALERTING (1)
     hits: Records  # HITS (1)
     priors: Records  # CONTEXT_PRIOR (contexts)
     scratch: Records  # next_activity.SCRATCH (1)
@@ -82,6 +83,7 @@ def layout(sizes: Sizes, settings: Settings) -> dict[str, tuple[tuple[int, ...],
         "timing_weights": (1, timing.WEIGHTS),
         "timing_medians": (sizes.activities, 2, medians.MEDIAN),
         "risk": (1, risk.RISK),
+        "alerting": (1, alerts.ALERTING),
         "hits": (1, quality.HITS),
         "pending": (slots, PENDING),
         "risk_pending": (slots if settings.outcome else 0, risk.PENDING),
@@ -191,6 +193,7 @@ class Store:
                 columns=self.arrays["columns"],
             ),
             pending=self.arrays["pending"],
+            alerting=self.arrays["alerting"],
             hits=self.arrays["hits"],
             priors=contexts.PRIORS,
             scratch=self._scratch,
@@ -208,4 +211,10 @@ def _zeros(shape: tuple[int, ...], kind: np.dtype) -> Array:
 
 def _limits(settings: Settings) -> tuple[int, ...]:
     durations = ((span or timedelta()) // MICROSECOND for span in (settings.idle_timeout, settings.horizon))
-    return (*durations, settings.max_open_cases, settings.remembered_ids, settings.outcome is not None)
+    return (
+        *durations,
+        settings.max_open_cases,
+        settings.remembered_ids,
+        settings.outcome is not None,
+        not settings.risk_model,
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..models import next_activity, risk, timing
 from ..models.compiled import Array, Record, Records, entry, kernel, record, routine
 from ..models.lanes import prefetch
-from . import cases, contexts, encoder, keys, quality, trails
+from . import alerts, cases, contexts, encoder, keys, quality, trails
 from .cases import ENDED, EVICTED, NONE, TIMED_OUT
 from .packing import Packed
 from .state import State
@@ -22,6 +22,7 @@ PREDICTION = record(
     next_in_seconds="f4",
     remaining_seconds="f4",
     surprise="f4",
+    alert="?",
 )
 
 CLOSING = record(case_number="i8", time="i8", closed_at="i8", slot="i4", reason="i2", studied="?", surprise="f4")
@@ -102,6 +103,10 @@ def _step(state: State, event: Record, values: Array, output: Output, row: int) 
     _predict(state, slot, prediction)
     forecast = state.pending[slot].next_activity
     next_activity.rank(state.next_activity, forecast, output.top_activities[row], output.top_probabilities[row])
+    if state.cases.limits[0].own_risk:
+        prediction.alert = alerts.judge(state.alerting[0], state.cases.records[slot], prediction.risk)
+    if not event.roles & STUDIED:
+        quality.note_surprise(state.hits[0], prediction.surprise)
     keep_latest(state.pending[slot].latest, output, row)
     if event.roles & ENDS:
         close(state, slot, ENDED, output)

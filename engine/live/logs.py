@@ -32,8 +32,9 @@ class JsonFormatter(logging.Formatter):
         if _is_own(record):
             extra = {key: value for key, value in vars(record).items() if key not in _STANDARD and key not in line}
             line |= {key: _plain(value) for key, value in extra.items()}
-        if record.exc_info and record.exc_info[1]:
-            line["exception"] = _describe(record.exc_info[1])
+        error = record.exc_info[1] if record.exc_info else record.msg
+        if isinstance(error, BaseException):
+            line["exception"] = _describe(error)
         return json.dumps(line, separators=(",", ":"))
 
 

@@ -203,7 +203,7 @@ class Metrics:
             latency_sum = self._latency_sum
         for name, (documentation, labels) in _TALLIES.items():
             yield _family(CounterMetricFamily, name, documentation, labels, tallies[name])
-        yield _family(GaugeMetricFamily, "lag_records", "Records that wait in Kafka.", ("partition",), lags)
+        yield _family(GaugeMetricFamily, "lag_records", "Records that wait to be taken.", ("partition",), lags)
         yield HistogramMetricFamily(
             f"{_PREFIX}_latency_seconds", "Time from an event's arrival to its prediction.", buckets, latency_sum
         )

@@ -6,24 +6,21 @@ from typing import IO, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import msgspec
-import polars as pl
+import numpy as np
 
 from ...models.errors import InputError
-from ...models.tracking import MOST_BITS
 from .. import snapshot
 from ..engine import Engine
 from ..events import EPOCH, MICROSECOND, Event, EventBatch
-from ..predictions import PredictionBatch
 from ..quality import Quality
 from ..snapshot import Snapshot
-from ..vocabulary import OTHER
+from ..vocabulary import MAX_ATTRIBUTES, OTHER
 from . import wire
-from .alerts import raise_alerts
 from .ports import Delivery, Messages, Outputs
 
 _ALL_SHARED = 20_000
 """Every case is a lesson for the other engines until this one has seen so many, its own and theirs."""
-_CONFORMANCE_MEMORY = 2000  # events
+_FEW = 128  # events, up to which columns cost more to set up than they save
 _LAST_INSTANT = 253_402_128_000_000_000  # two days before the year 10,000
 
 
@@ -34,10 +31,7 @@ class Place(msgspec.Struct):
     records: int = 0
     resume: dict[str, bytes] = {}  # by source
     dead_letters: int = 0
-    alerts: int = 0
     drifts_sent: int = 0
-    episodes: set[int] = set()
-    surprise: tuple[float, float, float] = (0.0, 0.0, 0.0)  # fading sums: of events, their bits and impossible steps
 
 
 class Processed(NamedTuple):
@@ -47,7 +41,7 @@ class Processed(NamedTuple):
 
 
 class Readings(NamedTuple):
-    """For metrics. `counters` are the engine's, with `records`, `dead_letters` and `alerts`."""
+    """For metrics. `counters` are the engine's, with `records` and `dead_letters`."""
 
     counters: dict[str, int]
     quality: Quality
@@ -57,9 +51,16 @@ class Readings(NamedTuple):
     refit_seconds: float | None
 
 
+class _Taken(NamedTuple):
+    lines: list[bytes]  # for each event its prediction, and nothing for a duplicate
+    numbers: list[int]  # its case's number, and 0 for a duplicate
+    alerts: list[int]  # which events raised one
+
+
 class Processor:
     def __init__(self, engine: Engine, place: Place, alert_threshold: float | None = None) -> None:
         self.engine, self.place, self._threshold = engine, place, alert_threshold
+        engine.alert_at(alert_threshold)
         self._zone = ZoneInfo(engine.settings.timezone)
         self._heard = time.monotonic()
 
@@ -81,24 +82,23 @@ class Processor:
 
         `engines` is how many share the stream. If there are others, a sample of the cases comes back as a lesson.
         """
-        ids, answers, events, letters = self._read(deliveries, by_position)
-        result = self.engine.process(list(events.values()))
-        rows = list(events)
-        for index in result.duplicates:
-            row = rows[index]
-            answers[row] = wire.encode(wire.Duplicate("duplicate", ids[row], events.pop(row).case))
-        taken = [ids[row] for row in events]
-        lines = wire.prediction_lines(result.frame, taken)
-        for row, line in zip(events, lines, strict=True):
-            answers[row] = line
-        self._note_surprise(result.frame["surprise"])
+        ids, answers, by_row, letters = self._read(deliveries, by_position)
+        rows, events = list(by_row), list(by_row.values())
+        taken = self._in_columns if len(events) > _FEW and len(_names(events)) <= MAX_ATTRIBUTES else self._one_by_one
+        lines, numbers, alerts = taken(events, [ids[row] for row in rows])
+        predictions = Messages([], [])
+        for row, event, line in zip(rows, events, lines, strict=True):
+            answers[row] = line or wire.encode(wire.Duplicate("duplicate", ids[row], event.case))
+            if line:
+                predictions.keys.append(event.case)
+                predictions.values.append(line)
         if events:
             self._heard = time.monotonic()
-        predictions = Messages([event.case for event in events.values()], lines)
-        outputs = Outputs(predictions, self._alerts(result, taken), Messages([None] * len(letters), letters))
-        return Processed(
-            outputs, answers, self._lesson(result, list(events.values()), engines) if engines > 1 else None
+        alerted = Messages(
+            [events[at].case for at in alerts], [wire.alert(lines[at], self._threshold or 0) for at in alerts]
         )
+        outputs = Outputs(predictions, self._with_drifts(alerted), Messages([None] * len(letters), letters))
+        return Processed(outputs, answers, self._lesson(events, numbers, engines) if engines > 1 else None)
 
     def quiet_clock(self) -> int | None:
         """The time to `tick` to while no events come: event time goes on as the wall clock does. None if too soon."""
@@ -113,18 +113,15 @@ class Processor:
         self._heard = time.monotonic()
 
     def tick(self, clock: int) -> None:
-        closed = self.engine.advance_clock(EPOCH + clock * MICROSECOND)
-        self.place.episodes.difference_update(closed["case_number"].to_list())
+        self.engine.advance_clock(EPOCH + clock * MICROSECOND)
         self._heard = time.monotonic()
 
     def readings(self) -> Readings:
         """Any thread may call this: it reads only arrays that never move."""
-        place, discovery = self.place, self.engine.discovery
-        own = {"records": place.records, "dead_letters": place.dead_letters, "alerts": place.alerts}
-        events, bits, impossible = place.surprise
-        conformance = (bits / events, impossible / events) if events else (None, None)
+        discovery, quality = self.engine.discovery, self.engine.quality
+        own = {"records": self.place.records, "dead_letters": self.place.dead_letters}
         model = (discovery.swapped_at, discovery.refit_seconds) if discovery else (None, None)
-        return Readings(self.engine.counters | own, self.engine.quality, *conformance, *model)
+        return Readings(self.engine.counters | own, quality, quality.surprise_bits, quality.impossible_share, *model)
 
     def _read(
         self, deliveries: Sequence[Delivery], by_position: bool
@@ -156,12 +153,25 @@ class Processor:
         place.dead_letters += len(letters)
         return ids, answers, events, letters
 
-    def _alerts(self, result: PredictionBatch, ids: list[str]) -> Messages:
+    def _one_by_one(self, events: list[Event], ids: list[str]) -> _Taken:
+        predictions = [self.engine.process_one(event) for event in events]
+        return _Taken(
+            [wire.prediction_line(*each) if each[0] else b"" for each in zip(predictions, ids, strict=True)],
+            [each.case_number if each else 0 for each in predictions],
+            [index for index, each in enumerate(predictions) if each and each.alert],
+        )
+
+    def _in_columns(self, events: list[Event], ids: list[str]) -> _Taken:
+        result = self.engine.process(EventBatch.of(events, self._zone))
+        kept = np.delete(np.arange(len(events)), result.duplicates)
+        lines, numbers = np.full(len(events), b"", object), np.zeros(len(events), np.int64)
+        lines[kept] = wire.prediction_lines(result.frame, [ids[index] for index in kept] if result.duplicates else ids)
+        numbers[kept] = result.frame["case_number"].to_numpy()
+        return _Taken(lines.tolist(), numbers.tolist(), kept[result.frame["alert"].to_numpy()].tolist())
+
+    def _with_drifts(self, messages: Messages) -> Messages:
+        """By count, so that a drift that was noticed while studying goes out too."""
         place, discovery = self.place, self.engine.discovery
-        alerts = raise_alerts(result, ids, self._threshold, place.episodes) if self._threshold else []
-        place.alerts += len(alerts)
-        messages = Messages([alert.case for alert in alerts], [wire.encode(alert) for alert in alerts])
-        # By count, not from `result`, so that a drift that was noticed while studying goes out too.
         if discovery and (unsent := discovery.drifts_noticed - place.drifts_sent):
             for drift in discovery.drifts[-unsent:]:
                 head = {"type": "drift", "id": f"{place.name}:drift:{drift.finished_cases}"}
@@ -170,23 +180,18 @@ class Processor:
             place.drifts_sent += unsent
         return messages
 
-    def _note_surprise(self, surprise: pl.Series) -> None:
-        if len(bits := surprise.drop_nulls().to_numpy()):
-            kept = (1 - 1 / _CONFORMANCE_MEMORY) ** len(bits)
-            events, total, impossible = (kept * each for each in self.place.surprise)
-            self.place.surprise = (
-                events + len(bits),
-                total + float(bits.sum()),
-                impossible + int((bits >= MOST_BITS).sum()),
-            )
-
-    def _lesson(self, result: PredictionBatch, events: list[Event], engines: int) -> EventBatch | None:
+    def _lesson(self, events: list[Event], numbers: list[int], engines: int) -> EventBatch | None:
         """Later on, one case in `engines` is shared, so that each engine studies about as much as it has of its own."""
-        numbers = result.frame["case_number"].to_numpy()
-        shared = (numbers <= _ALL_SHARED) | (numbers * 0x9E3779B1 % (1 << 32) * engines < 1 << 32)
-        if not shared.any():
-            return None
-        attributes = {name for name, _ in self.engine.vocabulary.attributes}
-        return EventBatch.of(
-            [event for event, chosen in zip(events, shared, strict=True) if chosen], self._zone, attributes
-        )
+        shared = [
+            event
+            for event, number in zip(events, numbers, strict=True)
+            if number and (number <= _ALL_SHARED or number * 0x9E3779B1 % (1 << 32) * engines < 1 << 32)
+        ]
+        if len(_names(shared)) > MAX_ATTRIBUTES:
+            shared = [msgspec.structs.replace(event, attributes={}) for event in shared]
+        return EventBatch.of(shared, self._zone) if shared else None
+
+
+def _names(events: list[Event]) -> set[str]:
+    """Of their attributes. Columns of too many would take memory out of all proportion."""
+    return set().union(*[event.attributes for event in events])

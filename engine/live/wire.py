@@ -1,7 +1,8 @@
 """The wire format: one JSON object an event in, and one a prediction out."""
 
 import base64
-from datetime import datetime
+import io
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -9,6 +10,7 @@ import polars as pl
 
 from ...models.errors import InputError
 from ..events import Event
+from ..predictions import Prediction
 from ..vocabulary import MAX_ATTRIBUTES
 
 MAX_RECORD_BYTES = 256 << 10
@@ -83,8 +85,29 @@ def dead_letter(letter_id: str, source: str, position: int, reason: str, record:
     return encode(letter)
 
 
-def prediction_lines(frame: pl.DataFrame, ids: list[str]) -> list[bytes]:
+def prediction_line(prediction: Prediction, line_id: str) -> bytes:
     """`case_number` stays behind: it need not be the same when a prediction is made again after a crash."""
-    time = frame["time"].dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
-    columns = [pl.Series("id", ids, pl.String), *(time if each.name == "time" else each for each in frame)]
-    return pl.DataFrame([each for each in columns if each.name != "case_number"]).write_ndjson().encode().splitlines()
+    fields = {"id": line_id} | msgspec.structs.asdict(prediction)
+    fields["time"] = prediction.time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    del fields["case_number"]
+    return encode(fields)
+
+
+def prediction_lines(frame: pl.DataFrame, ids: list[str]) -> list[bytes]:
+    """The same for many."""
+    lines = frame.select(pl.Series("id", ids, pl.String), pl.exclude("case_number")).with_columns(
+        pl.col("time").dt.replace_time_zone(None).dt.to_string("iso:strict") + "Z",
+        pl.col(pl.Float32).cast(pl.Float64),
+        pl.col("top_probabilities").cast(pl.List(pl.Float64)),
+    )
+    lines.write_ndjson(text := io.BytesIO())
+    return text.getvalue().split(b"\n")[:-1]
+
+
+def alert(line: bytes, threshold: float) -> bytes:
+    """The alert of a prediction that has the flag."""
+    fields = msgspec.json.decode(line)
+    kept = {name: fields[name] for name in ("case", "position", "activity", "time", "risk")}
+    return encode(
+        {"type": "alert", "id": f"{fields['id']}:alert", "prediction": fields["id"], **kept, "threshold": threshold}
+    )

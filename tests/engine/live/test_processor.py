@@ -75,6 +75,18 @@ def test_a_time_at_the_edge_of_the_calendar_is_a_dead_letter(record, time):
     assert "time" in json.loads(answers[0])["reason"]
 
 
+def test_few_records_at_a_time_give_the_same_messages_as_many(patients, record):
+    odd = [record("p", id=1, attributes={"x": value, "y": 1}) for value in (1.5, "high", True, None)]
+    names = ["*", "^.*$", "case", "time", "\0", "\u2028\n"]
+    odd += [record(name, name, resource=name, attributes={name: "text", name + "1": 1e308}) for name in names]
+    odd += [record("far", time=time) for time in ("0002-01-01T00:00:00+14:00", "9998-12-31T23:59:59.999999-12:00")]
+    records = [*patients[1][:3000], *odd, *(record("p", seconds=0.25, attributes={"x": value}) for value in (2, "low"))]
+    together, apart = feed(processor(0.2, **TASK), records), processor(0.2, **TASK)
+    parts = [feed(apart, records[start : start + 5]) for start in range(0, len(records), 5)]
+    assert [json.loads(each) for part in parts for each in part.answers] == list(map(json.loads, together.answers))
+    assert [each for part in parts for each in part.outputs.alerts.values] == together.outputs.alerts.values != []
+
+
 def test_an_activity_past_the_limit_is_refused_unless_it_has_a_role(record):
     steps = [*(f"a{number}" for number in range(MAX_ACTIVITIES - 1)), "a0", "ICU"]
     answers = [
@@ -107,7 +119,7 @@ def test_one_alert_an_episode_also_across_a_checkpoint(patients):
 def test_rolling_scores_agree_with_the_truth(patients):
     batch, _ = patients
     engine = Engine(**TASK)
-    assert engine.quality == (None, None, None, None)
+    assert engine.quality == (None,) * 6
     frame = engine.process(batch).frame.with_columns(
         right=pl.col("next_activity") == pl.col("activity").shift(-1).over("case"),
         truth=(pl.col("activity") == ward.OUTCOME).any().over("case").cast(pl.Float64),
