@@ -91,7 +91,7 @@ def test_a_figure_has_no_sample_until_it_is_known():
     first.engine.store.arrays["hits"][["surprises", "bits", "impossible"]] = (10, 30, 1)
     figures, quality = scrape(metrics), first.engine.quality
     names = ("next_activity_accuracy", "risk_auc", "risk_brier_score", "risk_calibration_error")
-    assert tuple(figures[f"{name} p"] for name in names) == quality
+    assert tuple(figures[f"{name} p"] for name in names) == quality[:4]
     assert (figures["conformance_surprise p"], figures["conformance_impossible_ratio p"]) == (3, 0.1)
     assert 500 <= figures["model_age_seconds p"] < 600
     assert figures["refit_duration_seconds p"] == 1.5
