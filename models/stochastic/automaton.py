@@ -50,7 +50,7 @@ def compile_net(net: StochasticNet, exact_states: int = EXACT_STATES) -> Compile
         bits, source, column = heapq.heappop(queue)
         target = 0
         if source != NOWHERE:
-            vector = states.vectors[source] @ steps[column - FIRST_LABEL]
+            vector = steps[column - FIRST_LABEL] @ states.vectors[source]
             target = states.find(vector / vector.sum())
             arcs.append((source, column, target))
             usual[column] = target if usual[column] == NOWHERE else usual[column]
@@ -66,12 +66,13 @@ def compile_net(net: StochasticNet, exact_states: int = EXACT_STATES) -> Compile
     return Compiled(labels, Automaton(following, chances.astype(np.float32), usual), states.exact)
 
 
-def _visible_steps(net: StochasticNet, labels: Sequence[str]) -> tuple[list[Array], Array]:
-    """N·V of each label, and the probability of each column, over the markings that a visible step can reach."""
+def _visible_steps(net: StochasticNet, labels: Sequence[str]) -> tuple[list[sparse.csr_array], Array]:
+    """(N·V)ᵀ of each label, and the probability of each column, over the markings that a visible step can reach."""
     graph = explore(net, MAX_MARKINGS)
-    size, columns = len(graph.is_final), {label: FIRST_LABEL + number for number, label in enumerate(labels)}
-    chances = arc_probabilities(graph, np.array([transition.weight for transition in net.transitions]))
-    column = np.array([columns.get(each.label, NOWHERE) for each in net.transitions], np.int64)[graph.transition]  # pyright: ignore[reportCallIssue, reportArgumentType]
+    size = len(graph.is_final)
+    columns: dict[str | None, int] = {label: FIRST_LABEL + number for number, label in enumerate(labels)}
+    chances = arc_probabilities(graph, net.weights)
+    column = np.array([columns.get(each.label, NOWHERE) for each in net.transitions], np.int64)[graph.transition]
 
     def matrix(arcs: Array) -> sparse.csc_array:
         return sparse.csc_array((chances[arcs], (graph.source[arcs], graph.target[arcs])), shape=(size, size))
@@ -80,12 +81,12 @@ def _visible_steps(net: StochasticNet, labels: Sequence[str]) -> tuple[list[Arra
     silent = splu(sparse.csc_array(sparse.eye_array(size) - matrix(column == NOWHERE)))
     closure = silent.solve(np.eye(size)[:, entries], trans="T").T
     closure[closure < 1e-14] = 0  # rounding in the solve must not make an impossible step possible
-    steps = [sparse.csr_array(closure @ matrix(column == columns[label])[:, entries]) for label in labels]
+    steps = [sparse.csr_array((closure @ matrix(column == columns[label])[:, entries]).T) for label in labels]
     totals = np.zeros((len(entries), FIRST_LABEL + len(labels)))
     totals[:, END] = closure @ graph.is_final
     for number, step in enumerate(steps):
-        totals[:, FIRST_LABEL + number] = step.sum(axis=1)
-    return [step.toarray() if len(entries) <= 200 else step for step in steps], totals  # pyright: ignore[reportReturnType]
+        totals[:, FIRST_LABEL + number] = step.sum(axis=0)
+    return steps, totals
 
 
 class _States:
