@@ -31,8 +31,6 @@ def replay(
     without it the replay runs flat out. `progress` gets the events done and their total, first when the kernels are
     ready and then after each batch.
     """
-    if speed is not None and not 0 < speed < math.inf:
-        raise InputError(f"speed must be a number above 0, not {speed}")
     if not len(log.batch):
         raise InputError(f"{log.name} has no events")
     if not isinstance(engine, Engine):
@@ -40,14 +38,15 @@ def replay(
     cold_start = not any(engine.counters.values())
     if cold_start:  # a trained engine may well meet a log in which the outcome never happens
         check_activities(log, engine.settings)
-    ends_at_last_event = not (engine.settings.ends or engine.settings.idle_timeout or log.batch.events["end"].any())
-    stream = _end_at_last_event(log.batch) if ends_at_last_event else log.batch
+    ends_at_last_event = lacks_ends(log, engine.settings)
+    stream = end_at_last_event(log.batch) if ends_at_last_event else log.batch
+    parts = batches(stream, speed)
 
     engine.warm_up()  # which is no part of the engine's rate
     waited = -engine.discovery.waited_seconds if engine.discovery else 0.0
     results, done, seconds = [], 0, 0.0
     progress(done, len(stream))
-    for batch in _flat_out(stream) if speed is None else _paced(stream, speed):
+    for batch in parts:
         started = time.perf_counter()
         results.append(engine.process(batch))
         seconds += time.perf_counter() - started
@@ -65,11 +64,23 @@ def replay(
     )
 
 
-def _end_at_last_event(batch: EventBatch) -> EventBatch:
+def lacks_ends(log: Log, settings: Settings) -> bool:
+    """Whether nothing says when a case is over."""
+    return not (settings.ends or settings.idle_timeout or log.batch.events["end"].any())
+
+
+def end_at_last_event(batch: EventBatch) -> EventBatch:
     # The engine drops a redelivered event, so an end flag on one would be lost.
     counts = pl.col("id").is_null() | pl.struct("case", "id").is_first_distinct()
     case = pl.when(counts).then("case") if batch.events["id"].count() else pl.col("case")
     return replace(batch, events=batch.events.with_columns(end=case.is_last_distinct() & case.is_not_null()))
+
+
+def batches(stream: EventBatch, speed: float | None) -> Iterator[EventBatch]:
+    """The stream in parts, each when it is due. The clock starts with the first."""
+    if speed is not None and not 0 < speed < math.inf:
+        raise InputError(f"speed must be a number above 0, not {speed}")
+    return _flat_out(stream) if speed is None else _paced(stream, speed)
 
 
 def _flat_out(stream: EventBatch) -> Iterator[EventBatch]:

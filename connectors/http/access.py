@@ -37,7 +37,7 @@ class Access:
     """Without a token the service is on loopback, and `host` is the name that it was told to listen on."""
 
     def __init__(self, token: str | None, host: str) -> None:
-        self._digest, self._host = token and _digest(token), host.lower()
+        self._digest, self._host = _digest(token) if token else None, host.lower()
 
     def check(self, headers: Mapping[str, str]) -> None:
         host, origin = headers.get("host", "localhost"), headers.get("origin")

@@ -1,0 +1,55 @@
+"""The work behind `replay --to`."""
+
+import sys
+import time
+from contextlib import closing
+from functools import cache
+
+from ..connectors import kafka
+from ..connectors.http.access import token_from_environment
+from ..connectors.http.client import EventPoster
+from ..connectors.kafka.options import KafkaOptions
+from ..connectors.logs import LogOptions, read_log
+from ..engine import InputError, Settings
+from ..engine.live.ports import Sink
+from ..replay.feed import feed
+from ..replay.formats import counted, duration
+from .addresses import kind_of
+from .config import Config
+from .errors import ctrl_c_kills
+from .progress import progress_display
+
+_REASONS_SHOWN = 3
+
+
+def run_feed(source: str, address: str, config: Config) -> None:
+    with closing(_sink(address, config)) as sink, progress_display() as display, ctrl_c_kills():
+        display.stage("Reading the log")
+        log = read_log(source, config.part(LogOptions))
+        display.stage("Sending")
+        started = time.monotonic()
+        feed(log, sink, config.part(Settings), speed=config.speed, progress=display.replayed)
+    print(f"{log.name}: {counted(len(log.batch), 'event')} sent in {duration(time.monotonic() - started)}")
+    if isinstance(sink, EventPoster):
+        kinds = ("prediction", "duplicate", "dead_letter")
+        print(", ".join(counted(sink.outcomes[kind], kind.replace("_", " ")) for kind in kinds))
+        for reason, times in sink.reasons.most_common(_REASONS_SHOWN):
+            print(f"  {times:,}: {reason}")
+    else:
+        print("Duplicates and dead letters are counted in the service's metrics.")
+    if config.out or config.save_model:
+        print("No files were written here: the service makes the predictions.")
+
+
+def _sink(address: str, config: Config) -> Sink:
+    match kind_of(address):
+        case "kafka":
+            return kafka.KafkaSink(address, config.part(KafkaOptions))
+        case "http":
+            return EventPoster(address, token_from_environment(), waiting=cache(_say_waiting))  # each reason once
+        case _:
+            raise InputError("--to takes a running service: kafka://HOST:PORT/TOPIC or http://HOST:PORT")
+
+
+def _say_waiting(why: str) -> None:
+    print(f"{why}. Trying again", file=sys.stderr)
