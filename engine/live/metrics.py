@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -73,7 +74,7 @@ class _Saved(NamedTuple):
     """A partition at its latest checkpoint, or when it was first watched."""
 
     at: float  # by time.monotonic()
-    records: int | None  # None if nobody has said, and the partition has not been seen since
+    records: int
 
 
 class _Partition(NamedTuple):
@@ -134,8 +135,8 @@ class Metrics:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._processors: Callable[[], Mapping[str, Processor]] = dict
-        self._saved: dict[str, _Saved] = {}
-        self._watched: set[str] = set()
+        # Not by partition: one that comes back has a new processor, restored from another worker's checkpoint.
+        self._saved: WeakKeyDictionary[Processor, _Saved] = WeakKeyDictionary()
         self._lags: dict[str, int] = {}
         self._latencies, self._latency_sum = [0] * len(_LATENCY_BOUNDS), 0.0
         # A counter starts at 0 where it can: Prometheus sees no increase in a series that is born at 1.
@@ -167,10 +168,10 @@ class Metrics:
 
     def checkpointed(self, partition: str, records: int | None = None) -> None:
         """`records` is `place.records` as the checkpoint holds it. Without it, it is taken to hold all so far."""
-        if records is None and (processor := self._processors().get(partition)):
-            records = processor.place.records
-        with self._lock:
-            self._saved[partition] = _Saved(time.monotonic(), records)
+        if processor := self._processors().get(partition):  # the last one comes after a partition has been given up
+            saved = _Saved(time.monotonic(), processor.place.records if records is None else records)
+            with self._lock:
+                self._saved[processor] = saved
         self._count("checkpoints")
 
     def checkpoint_failed(self) -> None:
@@ -213,19 +214,13 @@ class Metrics:
             self._tallies[name][labels] += by
 
     def _partitions(self) -> dict[str, _Partition]:
-        readings = {name: processor.readings() for name, processor in dict(self._processors()).items()}
         partitions = {}
-        with self._lock:
-            now = time.monotonic()
-            for gone in self._watched - readings.keys():  # if it comes back, another worker's checkpoint will be newer
-                del self._saved[gone]
-            self._watched = set(readings)
-            for name, each in readings.items():
-                records = each.counters["records"]
-                at, saved = self._saved.get(name, _Saved(now, None))
-                saved = records if saved is None else saved  # it was restored with these
-                self._saved[name] = _Saved(at, saved)
-                partitions[name] = _Partition(each, now - at, max(records - saved, 0))
+        for name, processor in dict(self._processors()).items():
+            readings = processor.readings()
+            records = readings.counters["records"]
+            with self._lock:  # a processor's first records are taken to be those that it was restored with
+                saved = self._saved.setdefault(processor, _Saved(time.monotonic(), records))
+            partitions[name] = _Partition(readings, time.monotonic() - saved.at, max(records - saved.records, 0))
         return partitions
 
 

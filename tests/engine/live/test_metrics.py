@@ -74,9 +74,10 @@ def test_each_record_is_counted_and_no_label_has_data_in_it():
 
 
 def test_each_counter_of_an_engine_is_exposed():
-    readings = processor(discovery=True).readings()
+    marked = processor(discovery=True)
+    readings = marked.readings()
     counters = {name: 7001 + number for number, name in enumerate(readings.counters)}
-    marked = SimpleNamespace(readings=lambda: readings._replace(counters=counters))
+    marked.readings = lambda: readings._replace(counters=counters)
     assert set(scrape(watching(p=marked)).values()) >= set(counters.values())
 
 
@@ -143,13 +144,16 @@ def test_a_partition_that_goes_leaves_no_series_and_comes_back_afresh(clock):
     metrics.watch(lambda: processors)
     metrics.set_lag("7", 12)
     assert scrape(metrics)["lag_records 7"] == 12
-    lost = processors.pop("7")
+    del processors["7"]
     metrics.set_lag("7", None)
     metrics.set_lag("8", None)
     assert b"partition=" not in metrics.exposition()
+    metrics.checkpointed("7", records=0)
     clock.now += 600
-    processors["7"] = lost
-    assert scrape(metrics)["checkpoint_age_seconds 7"] == 0
+    processors["7"] = processor()
+    feed(processors["7"], event("1"))  # as another worker did meanwhile
+    figures = scrape(metrics)
+    assert (figures["checkpoint_age_seconds 7"], figures["unsaved_records 7"]) == (0, 0)
 
 
 def test_threads_lose_no_count():
