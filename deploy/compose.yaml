@@ -18,8 +18,7 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
-      # Topics are made on first use, with this many partitions.
-      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "true"
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false" # a misspelt topic is an error
       KAFKA_NUM_PARTITIONS: 8
       KAFKA_LOG_DIRS: /var/lib/kafka/data
     volumes: ["kafka:/var/lib/kafka/data"]
@@ -29,13 +28,16 @@ services:
       timeout: 30s
       start_period: 1m
 
-  # A consumer does not make the topic that it reads.
   topics:
     image: *kafka
     depends_on:
       kafka: { condition: service_healthy }
-    entrypoint: [/opt/kafka/bin/kafka-topics.sh]
-    command: [--bootstrap-server, "kafka:19092", --create, --if-not-exists, --topic, events]
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        for topic in events predictions alerts dead-letters; do
+          /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --create --if-not-exists --topic $$topic
+        done
 
   foretrace:
     build: { context: .., dockerfile: deploy/Dockerfile }
