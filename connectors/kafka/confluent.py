@@ -55,7 +55,7 @@ class Confluent:
     def __init__(self, address: Address, group: str, settings: dict[str, Any]) -> None:
         refuse_fixed(settings, _CONSUMER_FIXED, _PRODUCER_FIXED, dict.fromkeys(("bootstrap.servers", "group.id")))
         self.topic = address.topic
-        self._settings = _DEFAULTS | settings | {"logger": log}
+        self._settings = _DEFAULTS | settings | {"logger": logging.getLogger("confluent_kafka")}
         self._servers = {"bootstrap.servers": address.servers}
         self._as_consumer = _CONSUMER_DEFAULTS | self._settings | _CONSUMER_FIXED | {"group.id": group}
         self._as_producer = _PRODUCER_DEFAULTS | self._settings | _PRODUCER_FIXED
@@ -141,13 +141,11 @@ class _Consumer:
         return False
 
     def resume(self, partition: int, offset: int) -> bool:
-        # Not `seek`, which is refused until the fetcher has started, and which a later pause can undo.
-        where = [TopicPartition(self._topic, partition, offset)]
+        where = TopicPartition(self._topic, partition, offset)
         try:
-            self._consumer.incremental_unassign(where)
-            self._consumer.incremental_assign(where)
-            self._consumer.resume(where)
-        except KafkaException:
+            self._consumer.seek(where)
+            self._consumer.resume([where])
+        except KafkaException:  # its fetcher has not started
             return False
         return True
 

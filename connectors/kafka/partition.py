@@ -54,9 +54,10 @@ class Partition:
             if discovery and discovery.drifts_noticed > self.processor.place.drifts_sent:
                 self._put(self.processor.process([]).outputs)  # or it would wait for this partition's next record
 
-    def pass_time(self) -> None:
-        """Only for a partition that is caught up: events that still wait in Kafka would find their cases closed."""
-        if (clock := self.processor.quiet_clock()) is not None:
+    def pass_time(self, caught_up: bool) -> None:
+        if not caught_up:  # or events that still wait in Kafka would find their cases closed
+            self.processor.hold_clock()
+        elif (clock := self.processor.quiet_clock()) is not None:
             self.processor.tick(clock)
             self._changed = True
 

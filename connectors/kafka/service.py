@@ -74,6 +74,8 @@ class KafkaService:
             self._assignment.abandon()  # after a failure, an engine may be half way through a turn
             self._ended.set()
             self._answer()
+            self._outlets.close()
+            self._context.processors.close()
 
     def stop(self) -> None:
         self._stop.set()
@@ -188,12 +190,12 @@ class KafkaService:
     def _do_chores(self, consumer: Consumer) -> None:
         partitions = self._assignment.ready.values()
         for partition in partitions:
+            lag = None
             if (end := self._survey.ends.get(partition.number)) is not None and not self._survey.trouble:
                 read = max(partition.inbox.next, consumer.position(partition.number) if partition.reading else 0)
                 lag = max(end - read, 0) + len(partition.inbox)
                 self._metrics.set_lag(str(partition.number), lag)
-                if lag == 0 and partition.reading:
-                    partition.pass_time()
+            partition.pass_time(caught_up=lag == 0 and partition.reading)
         for partition in partitions:
             if (
                 partition.due
