@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
 from ..connectors.kafka.options import KafkaOptions
@@ -42,6 +42,13 @@ class Config(Settings, LogOptions, LiveSettings, KafkaOptions):
     port: int = Field(default=8000, ge=0, le=65_535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    _file: str | None = PrivateAttr(default=None)
+
+    @property
+    def file(self) -> str | None:
+        """Where the configuration was read from."""
+        return self._file
+
     def given(self, group: type[BaseModel]) -> dict[str, Any]:
         """The keys of `group` that the user set."""
         return {key: getattr(self, key) for key in group.model_fields if key in self.model_fields_set}
@@ -63,9 +70,11 @@ def load_config(options: dict[str, Any]) -> Config:
         if isinstance(values.get(key), str):
             values[key] = _river_model(values[key], stored.get(key))
     try:
-        return Config.model_validate(values)
+        config = Config.model_validate(values)
     except ValidationError as error:
         raise InputError("\n".join(_describe(problem, given, path) for problem in error.errors())) from None
+    config._file = path
+    return config
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from .summary import print_summary
 def run_replay(source: str | Path, config: Config) -> None:
     if config.out is None:
         raise InputError("say where the results go, with --out DIR or the key `out`")
-    prepare(*(config.out / name for name in OUTPUTS), *filter(None, [config.save_model]))
+    prepare(*(config.out / name for name in OUTPUTS), *filter(None, [config.save_model]), keep=[source, config.file])
     with progress_display() as display:
         with ctrl_c_kills():
             display.stage("Reading the log")
@@ -35,6 +35,11 @@ def run_replay(source: str | Path, config: Config) -> None:
         if config.save_model is not None:
             save_engine(engine, config.save_model)
     print_summary(report)
+    if report.run.ends_at_last_event and (config.model or config.save_model):
+        print(
+            "\nEach case was ended at its last event in this log, so none goes on from one log to the next. "
+            "Give --ends or --idle-timeout if some should."
+        )
     print(f"\nReport: {config.out / REPORT_HTML}")
     if config.save_model is not None:
         print(f"Model:  {config.save_model}")

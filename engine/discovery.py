@@ -49,7 +49,7 @@ class _Memory(msgspec.Struct):
     drift_finished: int = 0  # the finished cases and the written codes at the latest drift
     drift_written: int = 0
     tallied: int = 0  # codes
-    warm: bool = False
+    watched_from: int | None = None  # finished cases
     detector: bytes = b""
 
 
@@ -80,6 +80,11 @@ class Discovery:
     @property
     def drifts(self) -> list[Drift]:
         return self._memory.drifts
+
+    @property
+    def watched_from(self) -> int | None:
+        """After how many finished cases the watch for drift began, if it has."""
+        return self._memory.watched_from
 
     @property
     def drifts_noticed(self) -> int:
@@ -116,6 +121,11 @@ class Discovery:
         if self._live and self._memory.job and self._pending().done():
             self._swap(int(self._store.stream.events))
 
+    def rewind(self, events: int) -> None:
+        """The engine is about to count its events from 0 again."""
+        if self._progress.review_at_events != _NEVER:
+            self._progress.review_at_events = max(self._progress.review_at_events - events, 1)
+
     def dump(self) -> bytes:
         self._memory.detector = dump_model(self._detector)
         return msgspec.msgpack.encode(self._memory)
@@ -134,8 +144,9 @@ class Discovery:
             arrays["divergence"], arrays["window"], self._whole(memory.tallied, written), written
         )
         memory.tallied = written
-        if not memory.warm:  # the short cases finish first, which is no change in the process
-            memory.warm = finished >= min(_WARM_UP * int(self._store.stream.open), _LONGEST_WARM_UP)
+        if memory.watched_from is None:  # the short cases finish first, which is no change in the process
+            if finished >= min(_WARM_UP * int(self._store.stream.open), _LONGEST_WARM_UP):
+                memory.watched_from = finished
             drift.forget(arrays["divergence"])
             return
         self._detector = self._detector or drift.new_detector()

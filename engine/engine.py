@@ -33,6 +33,8 @@ from .state import Store
 from .step import Output
 from .vocabulary import STUDIED, Vocabulary
 
+_DAY = 86_400_000_000  # microseconds
+
 
 class Engine:
     """Follows running cases, and after each event learns from it and predicts.
@@ -130,6 +132,7 @@ class Engine:
         scratch = Engine()
         scratch.process(EventBatch(pl.DataFrame([("a", "a", 0, None, None, False)], EVENT_SCHEMA, orient="row")))
         scratch.process_one(Event("a", "a", EPOCH))
+        scratch.case("a")
 
     def close(self) -> None:
         """Stop the background process. That also happens when the engine is collected, and at exit."""
@@ -141,6 +144,23 @@ class Engine:
         stream = self.store.stream
         stream.clock = max(stream.clock, microseconds(time, self._packer.zone))
         return self._take(NO_EVENTS, pl.Series(dtype=pl.String))[1]
+
+    def meet(self, start: datetime) -> bool:
+        """Prepare a trained engine for a stream that begins at `start`, and say whether it had to start over.
+
+        If that is over a day before its clock, it is another stream, all of whose events would be late, so that no case
+        could time out. The engine then keeps what it has learnt, and drops its open cases, ids, counters and clock.
+        """
+        store = self.store
+        if not store.stream.events or microseconds(start, self._packer.zone) >= store.stream.clock - _DAY:
+            return False
+        store.limits["max_open_cases"] = 0
+        self._take(NO_EVENTS, pl.Series(dtype=pl.String))
+        store.limits["max_open_cases"] = self.settings.max_open_cases
+        if self.discovery:
+            self.discovery.rewind(int(store.stream.events))
+        store.rewind()
+        return True
 
     def case(self, case: str) -> OpenCase | None:
         """An open case with its latest prediction, or None if no such case is open."""

@@ -130,5 +130,5 @@ def plugins_for(settings: Settings, horizon: int) -> dict[str, Plugin]:
 
 
 def _compressed(features: Features) -> Features:
-    """Waits run to millions of seconds, which would swamp a linear model. Trees do not mind."""
-    return {name: math.copysign(math.log2(1 + abs(value)), value) for name, value in features.items()}
+    """Waits run to millions of seconds, which would swamp a linear model, and some models take no negative numbers."""
+    return {name if value >= 0 else f"-{name}": math.log2(1 + abs(value)) for name, value in features.items()}

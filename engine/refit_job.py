@@ -1,10 +1,12 @@
 """What the engine and its background process say to each other, and that process's main program."""
 
-import faulthandler
 import os
+import queue
 import sys
+import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import IO
 
 import msgspec
@@ -16,7 +18,7 @@ from ..models.stochastic.net import StochasticNet
 
 WINDOW_CASES = 2000
 HELD_OUT_EVERY = 5
-MAX_ACTIVITIES = 100
+MAX_ACTIVITIES = 400
 """The model covers the window's commonest activities."""
 
 
@@ -100,7 +102,7 @@ def _split(job: Job) -> tuple[list[Trace], list[Trace]]:
     )
 
 
-def main(seconds: float, memory: int) -> None:
+def main(memory: int) -> None:
     """Answer jobs until the engine goes. A job that fails is answered with the name of the failure."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing a library prints can garble the replies
@@ -109,16 +111,26 @@ def main(seconds: float, memory: int) -> None:
 
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
         os.nice(10)
-    _warm_up()
-    while message := receive(sys.stdin.buffer):
-        faulthandler.dump_traceback_later(2 * seconds, exit=True)  # in case the engine has died and cannot stop it
+    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
+    with suppress(MemoryError):  # the first job will say so
+        _warm_up()
+    while True:
         try:
-            send(replies, run(msgspec.msgpack.decode(message, type=Job)))
+            send(replies, run(msgspec.msgpack.decode(jobs.get(), type=Job)))
         except MemoryError:
             send(replies, "out_of_memory")
         except InputError:
             send(replies, "too_large")
-        faulthandler.cancel_dump_traceback_later()
+
+
+def _listen(jobs: queue.SimpleQueue[bytes]) -> None:
+    """In a thread of its own, so that the process ends with the engine even in the middle of a job."""
+    try:
+        while message := receive(sys.stdin.buffer):
+            jobs.put(message)
+    finally:
+        os._exit(0)
 
 
 def _warm_up() -> None:

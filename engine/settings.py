@@ -45,6 +45,11 @@ class RiverModel(Options):
     river: str
     params: dict[str, Any] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_its_class_alone(cls, value: object) -> object:
+        return {"river": value} if isinstance(value, str) else value
+
 
 class Settings(Options):
     """The engine's part of the configuration."""

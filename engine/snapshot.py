@@ -111,5 +111,5 @@ def _read_array(archive: zipfile.ZipFile, name: str, shape: tuple[int, ...], kin
     with archive.open(f"{name}.npy") as member:
         np.lib.format.read_magic(member)
         if np.lib.format.read_array_header_2_0(member) != (shape, False, kind):
-            raise ValueError(f"{name} has another shape or type than the manifest says")
+            raise ValueError(f"{name} has another shape or type than this version of Foretrace expects")
         return np.frombuffer(member.read(), kind).reshape(shape)

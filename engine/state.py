@@ -148,6 +148,12 @@ class Store:
             self.arrays["chunks"]["following"][chunks:-1] = np.arange(chunks + 1, chunks + more)
             progress["free"], progress["free_chunks"] = chunks, more
 
+    def rewind(self) -> None:
+        """Forget the stream so far. No case may be open."""
+        for name in (*cases.COUNTERS, "clock", "suspect_case", "ids"):
+            self.arrays["stream"][name] = 0
+        self.arrays["alerting"]["alerts"] = self.arrays["ids"][:] = self.state.cases.ids.buckets[:] = 0
+
     def install(self, automaton: Automaton) -> None:
         self.arrays |= {name: array.copy() for name, array in automaton._asdict().items()}
         self.sizes = self.sizes._replace(states=len(automaton.following), columns=len(automaton.usual))

@@ -56,6 +56,8 @@ def run(state: State, packed: Packed, output: Output, start: int) -> int:
         _step(state, event, packed.values, output, row)
     while cases.overdue(state.cases) != NONE:  # the clock may have been moved without an event
         close(state, state.cases.stream[0].oldest, TIMED_OUT, output)
+    while state.cases.stream[0].open > state.cases.limits[0].max_open_cases:  # or the cap lowered
+        close(state, state.cases.stream[0].oldest, EVICTED, output)
     return len(packed.events)
 
 

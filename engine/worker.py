@@ -34,7 +34,7 @@ class Worker:
         if self.process is None or self.process.poll() is not None:
             self.stop()
             # Not multiprocessing, which would run the user's script again. Its errors could quote the data: dropped.
-            program = f"from {__package__}.refit_job import main; main({self._seconds}, {self._memory})"
+            program = f"from {__package__}.refit_job import main; main({self._memory})"
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", program],
                 stdin=subprocess.PIPE,

@@ -50,6 +50,7 @@ class Conformance:
     impossible: float | None
     over_time: list[SurpriseWindow]
     versions: list[ModelVersion]
+    drifts_watched_from: int | None  # finished cases
     drifts: list[Drift]
     unusual_cases: list[UnusualCase]
 
@@ -74,6 +75,7 @@ def score_conformance(predictions: pl.DataFrame, discovery: Discovery) -> Confor
         *scored.select(**figures).row(0),
         over_time=[SurpriseWindow(*row) for row in windows.drop("window").iter_rows()],
         versions=list(discovery.versions),
+        drifts_watched_from=discovery.watched_from,
         drifts=list(discovery.drifts),
         unusual_cases=[_unusual(shown.filter(case_number=number), *rest) for number, *rest in cases.iter_rows()],
     )

@@ -43,6 +43,8 @@ def replay(
     parts = batches(stream, speed)
 
     engine.warm_up()  # which is no part of the engine's rate
+    started_over = engine.meet(stream.events["time"][0])
+    before = engine.counters | {"open_cases": 0}
     waited = -engine.discovery.waited_seconds if engine.discovery else 0.0
     results, done, seconds = [], 0, 0.0
     progress(done, len(stream))
@@ -55,12 +57,13 @@ def replay(
 
     waited += engine.discovery.waited_seconds if engine.discovery else 0.0
     seconds -= waited
+    counters = {name: count - before[name] for name, count in engine.counters.items()}
     return Replay(
         log=log,
         engine=engine,
         predictions=pl.concat([result.frame for result in results], rechunk=True),
         closed=pl.concat([result.closed for result in results], rechunk=True),
-        run=Run(cold_start, ends_at_last_event, speed, seconds, done / seconds, dict(engine.counters), waited),
+        run=Run(cold_start, ends_at_last_event, speed, seconds, done / seconds, counters, waited, started_over),
     )
 
 

@@ -1,6 +1,7 @@
 """Output files: checked before the work, and put in place only when whole."""
 
 import tempfile
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,9 +9,16 @@ from ..connectors.atomic import replacing
 from ..engine import InputError
 
 
-def prepare(*paths: Path) -> None:
-    """Create the folders of these files, and fail now if they could not be written later."""
+def prepare(*paths: Path, keep: Iterable[str | Path | None] = ()) -> None:
+    """Create the folders of these files, and fail now if they could not be written later.
+
+    None of them may be one of the others, or of the inputs to `keep`.
+    """
+    taken = {Path(each).resolve() for each in keep if each}
     for path in paths:
+        if path.resolve() in taken:
+            raise InputError(f"cannot write {path}: this run also reads or writes that file, so choose another name")
+        taken.add(path.resolve())
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=path.parent).close()

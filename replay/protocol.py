@@ -1,11 +1,13 @@
 """The evaluation in words, so that a report can be judged by someone who has nothing else."""
 
+import math
 from collections.abc import Sequence
 
 from ..engine import Settings
 from ..engine.discovery import FIRST_WINDOW
 from ..engine.refit_job import HELD_OUT_EVERY, WINDOW_CASES
 from ..models.tracking import MOST_BITS
+from .conformance import Conformance
 from .formats import counted, duration
 from .metrics import RESAMPLES
 from .scores import TOP, NextActivity, Risk, Run, Timing
@@ -52,10 +54,10 @@ def describe_protocol(settings: Settings, run: Run) -> dict[str, str]:
     return topics
 
 
-def describe_refits(run: Run) -> list[str]:
-    """A sentence for each way in which refits failed, and one if there is no model."""
+def describe_run(run: Run, conformance: Conformance | None) -> list[str]:
+    """A sentence for each thing that the engine could not do as usual."""
     causes = {
-        "crashed": "The background process crashed",
+        "crashed": "The background process crashed, or could not start within refit_memory_mib",
         "timed_out": "A refit took longer than refit_timeout",
         "out_of_memory": "A refit needed more than refit_memory_mib",
         "too_large": "No structure was within the state budget",
@@ -66,10 +68,16 @@ def describe_refits(run: Run) -> list[str]:
         for cause, times in failures.items()
         if times
     ]
-    if run.counters.get("refits") == 0 and not gaps:
+    if conformance and not conformance.versions and not gaps:
         gaps.append(
             f"There is no stochastic model: the first comes some time after {FIRST_WINDOW} cases have finished."
         )
+    if conformance and conformance.versions and (conformance.drifts_watched_from or math.inf) > 5 * FIRST_WINDOW:
+        start = conformance.drifts_watched_from
+        when = f"only after {counted(start, 'finished case')}" if start else "at no time"
+        gaps.append(f"Drift was watched {when}: while most cases are still open, those that finish are not typical.")
+    if run.started_over:
+        gaps.append("The log is from before the model's clock, so the model's open cases were dropped.")
     return gaps
 
 

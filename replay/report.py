@@ -10,7 +10,7 @@ import polars as pl
 from ..connectors.logs import Log
 from ..engine import Engine
 from .conformance import Conformance, score_conformance
-from .protocol import describe_gaps, describe_protocol, describe_refits
+from .protocol import describe_gaps, describe_protocol, describe_run
 from .scores import (
     CaseEnd,
     NextActivity,
@@ -74,7 +74,7 @@ def build_report(log: Log, engine: Engine, run: Run, predictions: pl.DataFrame, 
         next_event_time=next_event_time,
         remaining_time=remaining_time,
         conformance=conformance,
-        gaps=describe_gaps(next_activity, risk, next_event_time, remaining_time) + describe_refits(run),
+        gaps=describe_gaps(next_activity, risk, next_event_time, remaining_time) + describe_run(run, conformance),
         protocol=describe_protocol(settings, run),
     )
 

@@ -11,7 +11,9 @@ import polars as pl
 from markupsafe import Markup
 
 from ..connectors.logs import Log
+from ..connectors.models.drawing import draw
 from ..engine import Engine
+from ..models.stochastic.language import TooLargeError
 from .outputs import write_together
 from .page import render
 from .report import Report, build_report
@@ -37,12 +39,9 @@ class Replay:
     def write(self, folder: str | Path) -> None:
         """Write predictions.parquet, report.json and report.html. A failure leaves an earlier set as it was."""
         report, parquet = self.report, io.BytesIO()
-        from ..connectors.models.drawing import draw
-
-        net = self.engine.discovery and self.engine.discovery.net
         with ThreadPoolExecutor(max_workers=1) as pool:  # drawing keeps only one core busy
             encoding = pool.submit(self.predictions.write_parquet, parquet)
-            page = render("replay.html", report=report, drawing=Markup(draw(net)) if net else "")
+            page = render("replay.html", report=report, drawing=_drawing(self.engine))
             encoding.result()
         contents = {
             PREDICTIONS: parquet.getvalue(),
@@ -50,3 +49,12 @@ class Replay:
             REPORT_HTML: page.encode(),
         }
         write_together({Path(folder, name): content for name, content in contents.items()})
+
+
+def _drawing(engine: Engine) -> str:
+    if not (engine.discovery and engine.discovery.net):
+        return ""
+    try:
+        return Markup(draw(engine.discovery.net))
+    except TooLargeError as error:
+        return f"There is no picture: {error}."

@@ -28,6 +28,7 @@ class Run:
     events_per_second: float
     counters: dict[str, int]
     refit_wait_seconds: float
+    started_over: bool  # a trained engine dropped its open cases and its clock, because the log is from before that
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,15 @@ def read_delimited(path: Path, options: LogOptions) -> Table:
         return f"line {header.last_line + 1 + record + breaks}"
 
     notes = [f"The header is on line {header.line}; the lines above it were skipped."] if header.line > 1 else []
-    return Table(path.name, pl.DataFrame(columns).filter(filled), place, header.separator, notes)
+    frame = pl.DataFrame(columns).filter(filled)
+    whole_row = rf"\n(?:[^\n{header.separator}]*[{header.separator}]){{{min(max(len(header.names) - 1, 2), 50)}}}"
+    for column in frame if '"' in body else ():
+        if (swallowing := column.str.contains(whole_row).fill_null(False)).any():
+            notes.append(
+                f'The quoted value in {place(swallowing.arg_true()[0])}, column "{column.name}", runs over lines '
+                "that look like rows. If they are, a stray quote has hidden them."
+            )
+    return Table(path.name, frame, place, header.separator, notes)
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -24,8 +24,10 @@ def split_intervals(
     early = [column if column.name in known_at_start else column.clear(len(rows)) for column in attributes]
 
     events = pl.concat([opening, closing])
-    order = pl.int_range(2 * len(rows), eager=True)
-    order = order // 2 + order % 2 * len(rows)
+    # By start, so that a row that ends as the next begins does so first, even in a file with the newest row on top.
+    by_start = opening.select(pl.arg_sort_by(pl.col("time").fill_null(rows["time"]), maintain_order=True)).to_series()
+    halves = pl.int_range(2 * len(rows), eager=True)
+    order = by_start.gather(halves // 2) + halves % 2 * len(rows)
     order = order.filter(events["time"].gather(order).is_not_null())
     return take(events, pl.concat([pl.DataFrame(early), attributes]), order)
 

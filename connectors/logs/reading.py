@@ -100,6 +100,8 @@ def _read_file(path: Path, options: LogOptions) -> Table:
 def _events(table: Table, roles: Roles, times: pl.Series) -> pl.DataFrame:
     texts = {"case": roles.case, "activity": roles.activity, "resource": roles.resource, "id": roles.id}
     events = {role: as_text(_joined(table, columns, "+")) for role, columns in texts.items() if columns}
+    if "id" in events:  # or every NULL of a database export after a case's first would be a duplicate
+        events["id"] = without_missing(events["id"])
     for role in ("case", "activity"):
         table.refuse(events[role].is_null(), events[role], f"the {role} is missing")
     end = _flags(table, roles.end_flag[0]) if roles.end_flag else False

@@ -220,7 +220,7 @@ class LocalService:
         self._saved_at, mark = time.monotonic(), self._storage.mark()
         if mark == self._saved_mark:
             return
-        snapshot, outputs = processor.checkpoint(), self._outlets.mark()
+        snapshot, outputs, records = processor.checkpoint(), self._outlets.mark(), processor.place.records
 
         def save() -> None:
             # Only after the outputs: a restart goes on from the checkpoint, and would never send them.
@@ -234,7 +234,7 @@ class LocalService:
                 self._metrics.checkpoint_failed()
             else:
                 self._saved_mark = mark
-                self._metrics.checkpointed(PARTITION)
+                self._metrics.checkpointed(PARTITION, records)
 
         self._saver = threading.Thread(target=save, name="checkpoint", daemon=True)
         self._saver.start()

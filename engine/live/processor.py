@@ -28,6 +28,7 @@ class Place(msgspec.Struct):
     """What a checkpoint holds beside the engine."""
 
     name: str  # of the stream. It starts the id of each output
+    begun: bool = False  # whether it has had an event
     records: int = 0
     resume: dict[str, bytes] = {}  # by source
     dead_letters: int = 0
@@ -84,6 +85,9 @@ class Processor:
         """
         ids, answers, by_row, letters = self._read(deliveries, by_position)
         rows, events = list(by_row), list(by_row.values())
+        if events and not self.place.begun:
+            self.place.begun = True
+            self.engine.meet(events[0].time)
         taken = self._in_columns if len(events) > _FEW and len(_names(events)) <= MAX_ATTRIBUTES else self._one_by_one
         lines, numbers, alerts = taken(events, [ids[row] for row in rows])
         predictions = Messages([], [])
@@ -156,7 +160,7 @@ class Processor:
     def _one_by_one(self, events: list[Event], ids: list[str]) -> _Taken:
         predictions = [self.engine.process_one(event) for event in events]
         return _Taken(
-            [wire.prediction_line(*each) if each[0] else b"" for each in zip(predictions, ids, strict=True)],
+            [wire.prediction_line(each, name) if each else b"" for each, name in zip(predictions, ids, strict=True)],
             [each.case_number if each else 0 for each in predictions],
             [index for index, each in enumerate(predictions) if each and each.alert],
         )

@@ -18,6 +18,8 @@ from .net import StochasticNet, Transition
 from .reachability import explore
 
 NOISE_THRESHOLDS = (0.0, 0.05, 0.2, 0.5)
+# The miner's time grows with the steps of the variants, and far faster than that with the activities.
+_MINED_ACTIVITIES, _MINED_STEPS = 50, 250_000  # the second counts each step once for each activity
 _LEAST_FITTING = 0.5
 _SMOOTHING = 0.5  # cases
 _ITERATIONS = 30
@@ -48,7 +50,8 @@ def refit(
     tolerated = _DECAY * current.bits_when_discovered + _DECAY_BITS if current else 0.0
     if candidates and not rediscover and candidates[0].bits <= tolerated:
         return candidates[0], False
-    structures = {discover_net(language, noise): noise for noise in reversed(NOISE_THRESHOLDS)}
+    mined = _within_mining_budget(language)
+    structures = {discover_net(mined, noise): noise for noise in reversed(NOISE_THRESHOLDS)} if mined else {}
     for net, noise in reversed(structures.items()):
         candidates += _fitted(net, noise, language, held_out, rediscovered=True)
     if all(candidate.fitting < _LEAST_FITTING for candidate in candidates):
@@ -56,6 +59,18 @@ def refit(
     if not candidates:
         raise InputError("no structure is within the budget")
     return min(candidates, key=lambda candidate: candidate.bits), True
+
+
+def _within_mining_budget(language: Language) -> Language | None:
+    """The commonest variants that the miner can take in a few seconds, if any."""
+    activities = len({activity for trace in language.variants for activity in trace})
+    steps = np.cumsum([len(trace) for trace in language.variants])
+    kept = int(np.searchsorted(steps, _MINED_STEPS / max(activities, 1), side="right"))
+    return (
+        Language(language.variants[:kept], language.weights[:kept])
+        if kept and activities <= _MINED_ACTIVITIES
+        else None
+    )
 
 
 def _directly_follows(language: Language) -> StochasticNet:

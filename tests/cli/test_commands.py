@@ -146,3 +146,16 @@ def test_sepsis(foretrace, shared):
     assert found["next_activity"]["rows"] == 15_214 - 1050
     assert (found["risk"]["overall"]["rows"], found["risk"]["censored"]) == (11_765, 0)
     assert found["risk"]["overall"]["constant_brier"] == pytest.approx(0.080, abs=0.001)
+
+
+def test_an_output_cannot_replace_an_input(tmp_path):
+    from foretrace.cli.config import Config
+    from foretrace.cli.replay_job import run_replay
+    from foretrace.engine import InputError
+
+    log = tmp_path / "log.csv"
+    log.write_text("case,activity,time\n1,a,2026-01-01\n")
+    for target in (log, tmp_path / "report.json"):
+        with pytest.raises(InputError, match="also reads or writes that file"):
+            run_replay(log, Config(out=tmp_path, save_model=target))
+    assert log.read_text().startswith("case,")

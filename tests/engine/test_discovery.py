@@ -177,3 +177,18 @@ def test_long_cases_are_counted_and_their_chunks_used_again():
         engine.process(stream([["Pulse"] * MAX_TRACE + ["Leave"]], first=10 * number))
     assert engine.counters["cases_too_long"] == 5
     assert engine.store.sizes.chunks == 1024
+
+
+def test_the_process_ends_as_soon_as_the_engine_is_gone():
+    engine = Engine(**SETTINGS)
+    process = engine.discovery.worker.start()
+    process.stdin.close()
+    assert process.wait(60) == 0
+
+
+def test_a_large_alphabet_gets_a_directly_follows_net():
+    chance = random.Random(0)
+    traces = [[f"step {chance.randrange(60)}" for _ in range(3)] + ["Leave"] for _ in range(200)]
+    engine = Engine(**SETTINGS)
+    engine.process(stream(traces))
+    assert [each.noise for each in engine.discovery.versions] == [None]
