@@ -8,6 +8,7 @@ from functools import cache
 from ..connectors import kafka
 from ..connectors.http.access import token_from_environment
 from ..connectors.http.client import EventPoster
+from ..connectors.kafka.client import BrokerError
 from ..connectors.kafka.options import KafkaOptions
 from ..connectors.logs import LogOptions, read_log
 from ..engine import InputError, Settings
@@ -28,7 +29,13 @@ def run_feed(source: str, address: str, config: Config) -> None:
         log = read_log(source, config.part(LogOptions))
         display.stage("Sending")
         started = time.monotonic()
-        feed(log, sink, config.part(Settings), speed=config.speed, progress=display.replayed)
+        try:
+            feed(log, sink, config.part(Settings), speed=config.speed, progress=display.replayed)
+        except BrokerError as error:  # the client has retried already
+            raise InputError(
+                f"{address} did not take the events: {error}. Check the broker and the topic, and run this again: "
+                "events that did arrive will count as duplicates"
+            ) from None
     print(f"{log.name}: {counted(len(log.batch), 'event')} sent in {duration(time.monotonic() - started)}")
     if isinstance(sink, EventPoster):
         kinds = ("prediction", "duplicate", "dead_letter")

@@ -52,7 +52,8 @@ class Server:
             subprocess.Popen([*FORETRACE, "serve", *arguments], stderr=subprocess.PIPE, text=True)
         )
         stack.callback(self.process.kill)
-        self.address = json.loads(self.process.stderr.readline())["address"]
+        logged = map(json.loads, self.process.stderr)
+        self.address = next(line["address"] for line in logged if line["message"] == "listening")
         self.client = stack.enter_context(httpx.Client(base_url=self.address, timeout=PATIENCE, trust_env=False))
         self.port = self.client.base_url.port
 
@@ -185,6 +186,34 @@ def test_replay_feeds_a_log_once(serve, monkeypatch):
     assert 'foretrace_open_cases{partition="0"} 0' in server.client.get("/metrics").text
     server.stop()
     assert len(lines(Path("out.jsonl").read_text())) == len(ward) + 5
+
+
+def test_a_trained_model_brings_its_task_and_alerts_go_to_the_state_folder(serve):
+    write_log(synthetic_ward(100), "ward.csv")
+    run(
+        "replay", "ward.csv", "--outcome", "ICU admission", "--no-discovery", "--out", "o", "--save-model", "ward.model"
+    )
+    server = serve("--port", "0", "--model", "ward.model", "--alert-threshold", "0.05")
+    assert run("replay", "ward.csv", "--to", server.address).returncode == 0
+    server.stop()
+    assert {each["type"] for each in lines(Path("foretrace-state/alerts.jsonl").read_text())} == {"alert"}
+
+
+def test_replay_feeds_a_worker_through_kafka(serve):
+    mock = [sys.executable, Path(__file__).parents[1] / "connectors" / "kafka" / "mock_broker.py"]
+    with subprocess.Popen(mock, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as broker:
+        topic = f"kafka://{broker.stdout.readline().strip()}/events"
+        print("topic events 2", file=broker.stdin, flush=True)
+        assert broker.stdout.readline() == "0\n"
+        write_log(ward := synthetic_ward(10), "ward.csv")
+        Path("ward.toml").write_text(f'from = "{topic}"\nto = "out.jsonl"\nkafka.api_version = [2, 3]')
+        server = serve(*QUICK, "--config", "ward.toml")
+        done = run("replay", "ward.csv", "--config", "ward.toml", "--to", topic)
+        assert f"{len(ward)} events sent" in done.stdout, done.stderr
+        wait_for(lambda: Path("out.jsonl").read_text().count("\n") == len(ward))
+        assert server.client.post("/v1/events", content=event("a")).status_code == 409
+        assert "foretrace_misplaced_records_total 0.0" in server.client.get("/metrics").text
+        server.stop()
 
 
 def test_after_kills_each_acknowledged_event_has_counted_once(serve):
