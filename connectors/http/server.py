@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 
+import httptools
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -65,9 +66,30 @@ class _Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
             self._head_bytes += len(data)
-        super().data_received(data)
-        if (self._head_bytes or 0) > limits.MAX_HEAD_BYTES and not self.transport.is_closing():
+        self._unset_keepalive_if_required()
+        try:
+            while data:
+                data = self._parse(data)
+        except httptools.HttpParserError:
+            return self.send_400_response("The request is not valid HTTP.")
+        if (self._head_bytes or 0) > limits.MAX_HEAD_BYTES:
             self.send_400_response("The request's head is too long.")
+
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what must be parsed again: a request that offered an upgrade, without the offer.
+
+        Java's client offers HTTP/2 with each first request, and the parser skips the body of one that does.
+        """
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            fields = [b"%b: %b" % field for field in self.headers if field[0] != b"upgrade"]
+            if len(fields) == len(self.headers):  # CONNECT
+                raise httptools.HttpParserError from None
+            start = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+            self.parser = httptools.HttpRequestParser(self)
+            return b"\r\n".join([start, *fields, b"", data[offer.args[0] :]])
+        return b""
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -75,11 +97,14 @@ class _Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        super().on_message_complete()
         self._head_bytes = 0
+        if self.parser.should_upgrade():
+            return
+        super().on_message_complete()
         if not self.cycle.response_complete:
             self._stop_clock()
 

@@ -68,9 +68,21 @@ def test_a_large_body_is_refused_before_it_has_all_come(client, service):
     assert post(client, EVENT.ljust(limits.MAX_BODY_BYTES)).status_code == 200
 
 
-def test_a_long_head_is_refused(client):
+def test_an_offer_of_http_2_does_not_lose_the_body(client):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    for content in (EVENT, EVENT.ljust(1 << 20), iter([EVENT.encode()])):
+        assert post(client, content, **offer).json() == {"case": "p1", "position": 1}
+    assert client.get("/healthz", headers=offer).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "head",
+    [HEAD.ljust(limits.MAX_HEAD_BYTES + 1, b"x"), b"nonsense\r\n\r\n", b"CONNECT localhost:1 HTTP/1.1\r\n\r\n"],
+    ids=["long", "nonsense", "connect"],
+)
+def test_a_bad_head_is_refused(client, head):
     with connect(client) as connection:
-        connection.sendall(HEAD.ljust(limits.MAX_HEAD_BYTES + 1, b"x"))
+        connection.sendall(head)
         assert connection.recv(12) == b"HTTP/1.1 400"
 
 
