@@ -117,9 +117,12 @@ class Discovery:
         return events >= at_events or finished >= at_finished
 
     def poll(self) -> None:
-        """Between batches, a live engine takes a model as soon as it is ready."""
+        """Between batches, a live engine takes a model as soon as it is ready, and starts a refit that had to wait."""
         if self._live and self._memory.job and self._pending().done():
-            self._swap(int(self._store.stream.events))
+            events, finished = int(self._store.stream.events), int(self._progress.finished)
+            self._swap(events)
+            if finished >= self._memory.next_refit:
+                self._start(events, finished, int(self._progress.written))
 
     def rewind(self, events: int) -> None:
         """The engine is about to count its events from 0 again."""

@@ -55,6 +55,7 @@ class Partition:
                 self._put(self.processor.process([]).outputs)  # or it would wait for this partition's next record
 
     def pass_time(self, caught_up: bool) -> None:
+        self.processor.poll()
         if not caught_up:  # or events that still wait in Kafka would find their cases closed
             self.processor.hold_clock()
         elif (clock := self.processor.quiet_clock()) is not None:

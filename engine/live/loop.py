@@ -148,6 +148,7 @@ class LocalService:
         while not self._stop.is_set() and not (readers and not any(reader.is_alive() for reader in readers)):
             self._turned = time.monotonic()
             self._serve(processor, self._take())
+            processor.poll()
             if self._journal_fault or self._outlets.congested:  # cases must not time out while their events are refused
                 processor.hold_clock()
             if not self._waiting and (clock := processor.quiet_clock()) is not None:

@@ -104,6 +104,11 @@ class Processor:
         outputs = Outputs(predictions, self._with_drifts(alerted), Messages([None] * len(letters), letters))
         return Processed(outputs, answers, self._lesson(events, numbers, engines) if engines > 1 else None)
 
+    def poll(self) -> None:
+        """Take a refitted model that is ready. Call it now and then while no records come."""
+        if self.engine.discovery:
+            self.engine.discovery.poll()
+
     def quiet_clock(self) -> int | None:
         """The time to `tick` to while no events come: event time goes on as the wall clock does. None if too soon."""
         timeout, stream = self.engine.settings.idle_timeout, self.engine.store.stream

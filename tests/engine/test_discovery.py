@@ -162,9 +162,11 @@ def test_a_live_engine_does_not_wait_and_takes_the_model_when_it_is_ready(changi
     engine = Engine(**SETTINGS, live=True)
     assert engine.process(changing[0]).frame["surprise"].count() == 0
     deadline = time.monotonic() + 300
-    while not engine.discovery.versions and time.monotonic() < deadline:
+    while len(engine.discovery.versions) < 2 and time.monotonic() < deadline:
         time.sleep(0.05)
         engine.process(changing[0].slice(0, 0))
+    first, second = (each.training_cases for each in engine.discovery.versions)
+    assert (first, second > 500) == (80, True)  # the second had to wait for the first
     assert follow(engine, "Arrive") == [0]
     process = engine.discovery.worker.process
     engine.close()
