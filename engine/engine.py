@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from itertools import takewhile
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -48,6 +48,8 @@ class Engine:
     each is ready. `store` is for snapshots. Use one engine from one thread at a time.
     """
 
+    _run: ClassVar[Any] = None  # every engine's arrays have the same types
+
     def __init__(
         self, settings: Settings | None = None, *, live: bool = False, store: Store | None = None, **keys: Any
     ) -> None:
@@ -61,7 +63,6 @@ class Engine:
         self._packer = Packer(self.vocabulary, self.settings.timezone)
         self._names_fitted = -1
         self._single = self._output(1, 0)
-        self._run: Any = None
 
     @property
     def counters(self) -> dict[str, int]:
@@ -221,9 +222,9 @@ class Engine:
         if self._names_fitted != len(self.vocabulary.history):
             store.fit(self.vocabulary)
             self._names_fitted = len(self.vocabulary.history)
-            self._run = self._run or compiled_for(step.run, store.state, packed, output, 0)
+            Engine._run = Engine._run or compiled_for(step.run, store.state, packed, output, 0)
         row = 0
-        while (row := self._run(store.state, packed, output, row)) < len(packed.events):
+        while (row := Engine._run(store.state, packed, output, row)) < len(packed.events):
             if not (self.discovery and self.discovery.review()):
                 store.make_room()
 
