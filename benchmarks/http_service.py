@@ -5,6 +5,7 @@ and from the moment at which each was due. So a stall counts for every event tha
 """
 
 import asyncio
+import gc
 import http.client
 import json
 import os
@@ -151,6 +152,7 @@ def main() -> None:
                 {"log": name, "HTTP, events/s": f"{ours:,.0f}", "river": f"{theirs:,.0f}", "x": f"{ours / theirs:.1f}"}
             )
             with serving(LOGS[name].task, folder) as port:
+                gc.freeze()  # or this process's collections among its libraries would count as latency
                 latencies = asyncio.run(one_by_one(port, records[: RATE * SECONDS]))
                 refits = metric(port, "foretrace_refits_total")
             syncs = fsyncs(folder, records[:2000])
