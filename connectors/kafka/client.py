@@ -79,7 +79,7 @@ class Consumer(Protocol):
         """Whether the group has given it its share, which may be nothing."""
         ...
 
-    def poll(self, timeout: float) -> dict[int, Records]:
+    def poll(self, most: int, timeout: float) -> dict[int, Records]:
         """Returns as soon as there are records. Raises OffsetGoneError, or BrokerError if it can go on no more."""
         ...
 

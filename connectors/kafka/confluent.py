@@ -31,7 +31,6 @@ from .client import (
     refuse_fixed,
 )
 
-_MOST_POLLED = 20_000  # records
 _DEFAULTS = {"client.id": "foretrace", "reconnect.backoff.max.ms": 2000, "log_level": 3}
 _CONSUMER_DEFAULTS = {"fetch.queue.backoff.ms": 10}  # or a full queue would stop the fetching for a second
 _PRODUCER_DEFAULTS = {"enable.idempotence": True, "message.timeout.ms": 1000 * DELIVERY_SECONDS}
@@ -112,9 +111,9 @@ class _Consumer:
         if not self._closed:
             self._listener.lost(sorted(each.partition for each in lost))
 
-    def poll(self, timeout: float) -> dict[int, Records]:
+    def poll(self, most: int, timeout: float) -> dict[int, Records]:
         with _named_errors():
-            messages = self._consumer.consume(_MOST_POLLED, 0)
+            messages = self._consumer.consume(most, 0)
             if not messages and timeout:  # `consume` would wait for a full batch
                 first = self._consumer.poll(timeout)
                 messages = [] if first is None else [first]
@@ -143,9 +142,11 @@ class _Consumer:
     def resume(self, partition: int, offset: int) -> bool:
         where = TopicPartition(self._topic, partition, offset)
         try:
-            self._consumer.seek(where)
+            # In this order, the seek wakes a fetcher that would sleep for up to a second.
             self._consumer.resume([where])
-        except KafkaException:  # its fetcher has not started
+            self._consumer.seek(where)
+        except KafkaException:  # the fetcher has not started
+            self.pause(partition)
             return False
         return True
 

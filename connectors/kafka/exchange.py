@@ -37,16 +37,18 @@ class Exchange:
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(_SECONDS_A_WORKER * self._workers()):
             self.trade()
+        self.trade()
 
     def trade(self) -> None:
         owned, partitions = self._share()
         lessons, self._sent = self.outbox.since(self._sent)
-        if len(owned) in (0, partitions):  # there is no one to learn for, or no one to learn from
+        if len(owned) == partitions:  # it is alone
             return
         try:
             if lessons:
                 self._send(lessons)
-            self._receive(prune=0 in owned)
+            if owned:
+                self._receive(prune=0 in owned)
             self._failing = False
         except StorageError as error:
             if not self._failing:

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.partitioner.default import murmur2
+from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from ...engine.live.ports import Messages
 from ...models.errors import InputError
@@ -31,7 +32,6 @@ _DEFAULTS = {
     "bootstrap_timeout_ms": _REQUEST_MS,
     "reconnect_backoff_max_ms": 2000,
     "isolation_level": "read_committed",
-    "max_poll_records": 10_000,
     "batch_size": 256 << 10,
     "linger_ms": 50,  # each write ends in a flush, which does not linger
     "max_block_ms": _REQUEST_MS,
@@ -43,9 +43,9 @@ _FIXED = {
     "auto_offset_reset": "none",
     "partition_assignment_strategy": (CooperativeStickyAssignor,),
     "acks": "all",
-    "max_in_flight_requests_per_connection": 1,  # keeps the order through retries, even without idempotence
     "transactional_id": None,
 } | dict.fromkeys(("key_serializer", "value_serializer", "key_deserializer", "value_deserializer"))
+_IN_ORDER = {"max_in_flight_requests_per_connection": 1}  # through a producer's retries, even without idempotence
 
 logging.getLogger("kafka").setLevel(logging.WARNING)  # below that it logs the records themselves
 
@@ -53,7 +53,7 @@ logging.getLogger("kafka").setLevel(logging.WARNING)  # below that it logs the r
 class KafkaPython:
     def __init__(self, address: Address, group: str, settings: dict[str, Any]) -> None:
         fixed = _FIXED | {"bootstrap_servers": address.servers.split(","), "group_id": group}
-        refuse_fixed(settings, fixed)
+        refuse_fixed(settings, fixed, _IN_ORDER)
         self.topic = address.topic
         self._settings = _DEFAULTS | {key: _typed(key, value) for key, value in settings.items()} | fixed
 
@@ -64,11 +64,20 @@ class KafkaPython:
         return _Surveyor(self._make(KafkaConsumer, allow_auto_create_topics=False), self.topic)
 
     def producer(self) -> "_Producer":
-        return _Producer(self._make(KafkaProducer), self.topic)
+        return _Producer(self._make(KafkaProducer, **_IN_ORDER), self.topic)
 
     def _make(self, kind: Any, **defaults: Any) -> Any:
+        settings = defaults | {key: value for key, value in self._settings.items() if key in kind.DEFAULT_CONFIG}
         try:
-            return kind(**defaults | {key: each for key, each in self._settings.items() if key in kind.DEFAULT_CONFIG})
+            # A constructor that cannot connect leaves its network thread running, so each try would leak one.
+            with ExitStack() as on_failure:
+
+                def network(**keys: Any) -> Any:
+                    return on_failure.enter_context(closing(kind.DEFAULT_CONFIG["kafka_client"](**keys)))
+
+                made = kind(**settings | {"kafka_client": network})
+                on_failure.pop_all()
+                return made
         except (errors.KafkaConfigurationError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"kafka-python refuses the settings in [kafka] ({type(error).__name__})") from None
         except (errors.KafkaError, OSError) as error:
@@ -98,6 +107,7 @@ def _named_errors() -> Iterator[None]:
 class _Consumer(ConsumerRebalanceListener):
     def __init__(self, consumer: Any, topic: str, listener: Listener) -> None:
         self._consumer, self._topic, self._listener, self._closed = consumer, topic, listener, False
+        self._committed: dict[TopicPartition, OffsetAndMetadata] = {}
         consumer.subscribe([topic], listener=self)
 
     @property
@@ -118,7 +128,7 @@ class _Consumer(ConsumerRebalanceListener):
         if not self._closed:
             self._listener.lost(sorted(each.partition for each in lost))
 
-    def poll(self, timeout: float) -> dict[int, Records]:
+    def poll(self, most: int, timeout: float) -> dict[int, Records]:
         with _named_errors():
             try:
                 # The library throws away a join that ends between two polls, and joins again, which with short
@@ -126,10 +136,15 @@ class _Consumer(ConsumerRebalanceListener):
                 coordinator = self._consumer._coordinator
                 if coordinator.need_rejoin() and not coordinator.ensure_active_group(timeout_ms=_JOIN_MS):
                     return {}
-                fetched = self._consumer.poll(1000 * timeout)
+                fetched = self._consumer.poll(1000 * timeout, most)
             except errors.OffsetOutOfRangeError as error:
                 [(where, offset)] = error.args[0].items()
                 raise OffsetGoneError(self._topic, where.partition, offset) from None
+            except errors.UnsupportedCodecError:
+                raise InputError(
+                    f"topic {self._topic} is compressed in a way that kafka-python needs a library for: "
+                    "pip install 'kafka-python[lz4,snappy,zstd]', or use confluent-kafka"
+                ) from None
         return {
             where.partition: Records(
                 [each.offset for each in records], [each.key for each in records], [each.value for each in records]
@@ -152,13 +167,17 @@ class _Consumer(ConsumerRebalanceListener):
         return -1 if offset is None else offset
 
     def commit(self, offsets: Mapping[int, int]) -> None:
+        self._committed = {
+            TopicPartition(self._topic, number): OffsetAndMetadata(at, "", -1) for number, at in offsets.items()
+        }
         with suppress(errors.KafkaError):
-            self._consumer.commit_async(
-                {TopicPartition(self._topic, number): OffsetAndMetadata(at, "", -1) for number, at in offsets.items()}
-            )
+            self._consumer.commit_async(self._committed)
 
     def close(self) -> None:
         self._closed = True
+        owned = self._consumer.assignment()
+        with suppress(errors.KafkaError):  # again, and waiting, because closing would cancel it
+            self._consumer.commit({where: at for where, at in self._committed.items() if where in owned}, _REQUEST_MS)
         with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=_REQUEST_MS)
 

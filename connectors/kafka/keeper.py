@@ -106,18 +106,15 @@ class Keeper:
                 raise InputError(f"topic {context.topic}, partition {number}: {error}") from None
             if processor is None:
                 return self._new(damaged=self._checkpoints.damaged > 0), False
-        offset = offset_of(processor)
-        with context.survey.asking() as surveyor:
-            # Or a gap in the stream would pass unnoticed until the partition is next read.
-            if not surveyor.starts([number])[number] <= offset <= surveyor.ends([number])[number]:
-                raise OffsetGoneError(context.topic, number, offset)
+        offset, (start, end) = offset_of(processor), context.survey.bounds(number)
+        if not start <= offset <= end:  # or the worker would call itself ready with a gap in its stream
+            raise OffsetGoneError(context.topic, number, offset)
         log.info("a partition is restored", extra={"partition": number, "offset": offset})
         return processor, True
 
     def _new(self, damaged: bool) -> Processor:
         context, number = self._context, self._number
-        with context.survey.asking() as surveyor:
-            start, had_state = surveyor.starts([number])[number], damaged or bool(surveyor.committed(number))
+        (start, _), had_state = context.survey.bounds(number), damaged or bool(context.survey.committed(number))
         if had_state and start > 0:
             raise InputError(
                 f"topic {context.topic}, partition {number}: its checkpoints are {'damaged' if damaged else 'missing'}"

@@ -15,7 +15,7 @@ from ...engine.predictions import OpenCase
 from ...models.errors import InputError
 from .assignment import Assignment
 from .checkpoints import FencedError
-from .client import BrokerError, Consumer, client_for
+from .client import REQUEST_SECONDS, BrokerError, Consumer, client_for
 from .exchange import Exchange
 from .folder import Folder
 from .keeper import Context
@@ -28,7 +28,7 @@ from .survey import Survey
 _POLL, _SHORT_POLL = 0.05, 0.002
 _CHORES_EVERY = 0.25
 _ROUND = 0.25  # of turns, after which the consumer is polled although some partitions have had none
-_PATIENCE = 1.0  # for which a backlog waits for a partition whose own has not arrived
+_PATIENCE = 2.0  # for which a backlog waits for a partition whose own has not arrived
 _RETRY = 1.0
 _STALLED = 60.0
 
@@ -60,10 +60,14 @@ class KafkaService:
         metrics.watch(lambda: {str(number): each.processor for number, each in self._assignment.ready.items()})
 
     def run(self) -> None:
+        helpers = [
+            threading.Thread(target=each.run, args=[self._ended], daemon=True)
+            for each in (self._survey, self._exchange)
+        ]
+        for helper in helpers:
+            helper.start()
         try:
             self._context.processors.warm_up()
-            for helper in (self._survey, self._exchange):
-                threading.Thread(target=helper.run, args=[self._ended], daemon=True).start()
             while not self._stop.is_set():
                 if self._survey.trouble:
                     self._answer()
@@ -76,6 +80,8 @@ class KafkaService:
             self._answer()
             self._outlets.close()
             self._context.processors.close()
+            for helper in helpers:
+                helper.join(REQUEST_SECONDS)
 
     def stop(self) -> None:
         self._stop.set()
@@ -111,9 +117,6 @@ class KafkaService:
             with closing(self._client.consumer(assignment)) as consumer:
                 try:
                     self._work(consumer)
-                except InputError:  # about one partition: the others' engines are sound
-                    assignment.release(assignment.numbers)
-                    raise
                 except (BrokerError, FencedError) as error:
                     # Fenced, a worker cannot tell whether it or the other claimant is out of date. The group can.
                     cause = getattr(error, "strerror", "another worker has claimed a partition")
@@ -128,8 +131,10 @@ class KafkaService:
     def _work(self, consumer: Consumer) -> None:
         assignment, busy = self._assignment, False
         while not self._stop.is_set():
-            waiting = assignment.restoring or any(each.inbox for each in assignment.ready.values())
-            fetched = consumer.poll(0 if busy else _SHORT_POLL if waiting and not self._outlets.congested else _POLL)
+            backlogs = sum(len(each.inbox) > 0 for each in assignment.ready.values())
+            expecting = (backlogs or assignment.restoring) and not self._outlets.congested
+            # No more than a round takes, so that inboxes seldom fill: a pause wastes what was fetched ahead.
+            fetched = consumer.poll(TURN * max(backlogs, 1), 0 if busy else _SHORT_POLL if expecting else _POLL)
             self._polled_at, self._joined = time.monotonic(), consumer.joined
             for number, records in fetched.items():
                 if (partition := assignment.ready.get(number)) and partition.reading:

@@ -37,16 +37,25 @@ class Survey:
                 self._surveyor.close()
                 self._surveyor = None
 
+    def bounds(self, partition: int) -> tuple[int, int]:
+        """Its first offset and its end, asked anew. Like `committed`, it is for any thread, and raises BrokerError."""
+        with self._asking() as surveyor:
+            self.ends = self.ends | surveyor.ends([partition])
+            return surveyor.starts([partition])[partition], self.ends[partition]
+
+    def committed(self, partition: int) -> int | None:
+        with self._asking() as surveyor:
+            return surveyor.committed(partition)
+
     @contextmanager
-    def asking(self) -> Iterator[Surveyor]:
-        """For any thread. Raises BrokerError."""
+    def _asking(self) -> Iterator[Surveyor]:
         with self._turn:
             self._surveyor = self._surveyor or self._client.surveyor()
             yield self._surveyor
 
     def _look(self) -> str | None:
         try:
-            with self.asking() as surveyor:
+            with self._asking() as surveyor:
                 if not (partitions := surveyor.partitions()):
                     return f"the topic {self._client.topic} does not exist"
                 self.partitions = partitions

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from prometheus_client.parser import text_string_to_metric_families
 
 from foretrace.connectors.kafka import KafkaService
@@ -137,6 +138,17 @@ def broker():
 @pytest.fixture(params=["kafka-python", "confluent-kafka"])
 def client(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def followers_sync_first(monkeypatch):
+    """Unlike Kafka, the mock refuses a member whose SyncGroup comes after the leader's, and rebalances again."""
+    assign = CooperativeStickyAssignor.assign
+    monkeypatch.setattr(
+        CooperativeStickyAssignor,
+        "assign",
+        lambda self, cluster, members: time.sleep(0.2 * (len(members) > 1)) or assign(self, cluster, members),
+    )
 
 
 class MemorySink:

@@ -1,13 +1,15 @@
 """The contract that both clients keep."""
 
 import logging
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
 
 from foretrace.connectors.kafka import KafkaSink
-from foretrace.connectors.kafka.client import Address, OffsetGoneError, client_for
+from foretrace.connectors.kafka.client import Address, BrokerError, OffsetGoneError, client_for
 from foretrace.connectors.kafka.options import KafkaOptions
 from foretrace.engine import InputError
 from foretrace.engine.live.ports import Messages
@@ -51,10 +53,36 @@ def test_a_sink_partitions_as_java_does_and_keeps_the_order(broker, client):
 def test_a_sink_says_when_a_message_was_not_taken(broker, client):
     topic = broker.topic(1)
     with closing(KafkaSink(topic.url, topic.options(client))) as sink:
-        with pytest.raises(OSError, match="(?i)large"):
+        with pytest.raises(OSError, match=r"(?i)large"):
             sink.write(Messages(["a"], [bytes(2 << 20)]))
         sink.write(Messages(["a"], [b"fits"]))
     assert topic.read() == [(0, b"a", b"fits")]
+
+
+def test_a_sink_waits_for_a_broker_that_comes_back(broker, client):
+    topic = broker.topic(1)
+    with closing(KafkaSink(topic.url, topic.options(client))) as sink, ThreadPoolExecutor(1) as thread:
+        sink.write(Messages(["a"], [b"1"]))
+        broker.tell("down")
+        writing = thread.submit(sink.write, Messages(["a", "a"], [b"2", b"3"]))
+        done = wait([writing], 0.3).done
+        broker.tell("up")
+        assert not done
+        writing.result(60)
+    assert [value for *_, value in topic.read()] == [b"1", b"2", b"3"]
+
+
+def test_failed_connections_leave_no_threads_behind(broker, until):
+    topic, before = broker.topic(1), set(threading.enumerate())
+    kafka = client_for(topic.url, KafkaOptions(kafka={"bootstrap_timeout_ms": 50}))
+    broker.tell("down")
+    try:
+        for connect in (kafka.surveyor, kafka.producer):
+            with pytest.raises(BrokerError):
+                connect()
+    finally:
+        broker.tell("up")
+    until(lambda: set(threading.enumerate()) <= before, 10)
 
 
 def test_a_consumer_reads_only_what_was_resumed_and_from_where_it_is_told(broker, client, until):
@@ -64,7 +92,7 @@ def test_a_consumer_reads_only_what_was_resumed_and_from_where_it_is_told(broker
     kafka = client_for(topic.url, topic.options(client))
 
     def poll():
-        for partition, records in consumer.poll(0.02).items():
+        for partition, records in consumer.poll(100, 0.02).items():
             seen.extend((partition, *record) for record in zip(*records, strict=True))
 
     with closing(kafka.consumer(changes)) as consumer, closing(kafka.surveyor()) as surveyor:
@@ -94,7 +122,7 @@ def test_a_consumer_reads_only_what_was_resumed_and_from_where_it_is_told(broker
         until(lambda: poll() or surveyor.committed(1) == 5)
 
         assert consumer.resume(0, 99)
-        with pytest.raises(OffsetGoneError, match="partition 0.*offset 99"):
+        with pytest.raises(OffsetGoneError, match=r"partition 0.*offset 99"):
             until(poll)
 
 
@@ -141,7 +169,7 @@ def test_settings_reach_the_client_and_neither_secrets_nor_records_reach_the_log
     settings = topic.options(client).kafka | {password: "env:KAFKA_SECRET", limit: "env:KAFKA_LIMIT"}
     with closing(KafkaSink(topic.url, KafkaOptions(kafka_client=client, kafka=settings))) as sink:
         sink.write(Messages(["patient"], [b"patient"]))
-        with pytest.raises(OSError, match="(?i)large"):
+        with pytest.raises(OSError, match=r"(?i)large"):
             sink.write(Messages(["patient"], [bytes(3000)]))
     assert SECRET not in caplog.text
     assert "patient" not in caplog.text

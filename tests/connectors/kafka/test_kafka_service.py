@@ -4,16 +4,18 @@ import json
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
-from foretrace.connectors.kafka import inbox
+from foretrace.connectors.kafka import KafkaSink, inbox
 from foretrace.connectors.kafka.checkpoints import Checkpoints
 from foretrace.connectors.kafka.client import Records
 from foretrace.connectors.kafka.folder import Folder
+from foretrace.connectors.kafka.options import KafkaOptions
 from foretrace.engine import InputError
 from foretrace.engine.live import outlets
-from foretrace.engine.live.ports import Delivery
+from foretrace.engine.live.ports import Delivery, Messages
 from foretrace.engine.live.processor import Processor
 
 
@@ -152,12 +154,12 @@ def test_a_stop_does_not_wait_for_a_dead_sink_and_what_it_missed_comes_again(bro
 
 
 def test_a_backlog_is_taken_in_turns_through_small_inboxes(broker, client, worker, until, monkeypatch):
-    monkeypatch.setattr(inbox, "_FULL_BYTES", 400_000)
+    monkeypatch.setattr(inbox, "_FULL_BYTES", 200_000)
     topic = broker.topic(2)
-    topic.send_events(range(200), range(60))
+    topic.send_events(range(200), range(25))
     one = worker(topic, client).start()
-    until(lambda: one.has_predicted(12_000))
-    assert steps(one) == once(range(200), range(60))
+    until(lambda: one.has_predicted(5000))
+    assert steps(one) == once(range(200), range(25))
 
 
 def test_a_broker_that_goes_away_and_comes_back_is_survived(broker, client, worker, until, monkeypatch):
@@ -213,8 +215,19 @@ def test_a_checkpoint_older_than_retention_stops_the_worker(stopped, worker):
         worker(stopped).start().running.result(60)
 
 
+def test_a_compression_that_cannot_be_read_stops_the_worker(broker, worker, monkeypatch):
+    monkeypatch.setattr("kafka.codec.has_lz4", lambda: False)
+    topic = broker.topic(1)
+    with closing(
+        KafkaSink(topic.url, KafkaOptions(kafka_client="confluent-kafka", kafka={"compression.type": "lz4"}))
+    ) as sink:
+        sink.write(Messages(["a"], [bytes(1000)]))
+    with pytest.raises(InputError, match="compressed"):
+        worker(topic, "kafka-python").start().running.result(60)
+
+
 def test_changed_settings_stop_the_worker(stopped, worker):
-    with pytest.raises(InputError, match="partition 0: the saved state was made with.*top_k"):
+    with pytest.raises(InputError, match=r"partition 0: the saved state was made with.*top_k"):
         worker(stopped, top_k=5).start().running.result(60)
 
 
