@@ -17,4 +17,4 @@ def kind_of(address: str) -> Literal["kafka", "http", "standard", "file"]:
 
 def place_of(address: str) -> str:
     """The address in the one spelling by which it can be compared."""
-    return str(Path(address).expanduser().absolute()) if kind_of(address) == "file" else address
+    return str(Path(address).expanduser().resolve()) if kind_of(address) == "file" else address

@@ -5,7 +5,6 @@ from pathlib import Path
 from ..connectors.logs import LogOptions, read_log
 from ..connectors.snapshots import load_engine, save_engine
 from ..engine import Engine, InputError, Settings
-from ..engine.worker import Worker
 from ..replay import replay
 from ..replay.outputs import prepare
 from ..replay.result import OUTPUTS, REPORT_HTML
@@ -49,9 +48,8 @@ def _engine(config: Config) -> Engine:
     if config.model is None:
         return Engine(Settings.model_validate({"discovery": True} | config.given(Settings)))
     engine = load_engine(config.model)
-    settings = Settings.model_construct(**config.given(Settings))  # not validated: the snapshot may have the outcome
-    if change := settings.change_from(engine.settings):
-        raise InputError(f"{config.model} was trained with {change}")
-    if engine.discovery:
-        engine.discovery.worker = Worker(settings)
+    try:
+        engine.adjust(Settings.model_construct(**config.given(Settings)))  # not validated: the snapshot has the outcome
+    except InputError as error:
+        raise InputError(f"{config.model} was trained with {error}") from None
     return engine

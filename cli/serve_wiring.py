@@ -55,7 +55,7 @@ def _source(address: str) -> Source:
         case "standard":
             return StandardInput()
         case "file":
-            return FollowedFile(Path(place_of(address)))
+            return FollowedFile(Path(address).expanduser())
         case _:
             raise InputError("--from takes kafka://…, a file or -. For HTTP leave it out, and post to /v1/events")
 
@@ -91,9 +91,24 @@ def _sink_addresses(config: Config) -> list[list[str]]:
     alerts = config.alerts_to or ([] if webhooks and "://" in config.state else [_in_state(config, "alerts")])
     dead_letters = config.dead_letters_to or [_in_state(config, "dead_letters")]
     kinds = [list(dict.fromkeys(map(place_of, each))) for each in (predictions, [*alerts, *webhooks], dead_letters)]
-    if config.from_ and config.from_ != "-" and any(place_of(config.from_) in each for each in kinds):
-        raise InputError("an output goes to where --from reads, so the service would feed on it: give it its own place")
+    _refuse_harmful({address for each in kinds for address in each}, config)
     return kinds
+
+
+def _refuse_harmful(outputs: set[str], config: Config) -> None:
+    source = config.from_ if config.from_ != "-" else None
+    to_itself = (
+        source and "-" in outputs and Path(source).is_file() and os.path.samestat(Path(source).stat(), os.fstat(1))
+    )
+    if to_itself or (source and place_of(source) in outputs):
+        raise InputError("an output goes to where --from reads, so the service would feed on it: give it its own place")
+    inputs = {place_of(str(path)) for path in (config.model, config.file) if path}
+    state = None if "://" in config.state else Path(place_of(config.state))
+    for path in (Path(address) for address in outputs if kind_of(address) == "file"):
+        if str(path) in inputs or (path.parent == state and path.suffix != ".jsonl"):
+            raise InputError(
+                f"cannot write to {path}: the service needs that file, or may. Give the output a .jsonl name"
+            )
 
 
 def _in_state(config: Config, name: str) -> str:

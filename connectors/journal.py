@@ -20,6 +20,7 @@ from ..engine.live.ports import Entry
 from .atomic import open_private, sync_folder, write_all
 
 HEADER = b"foretrace-journal 1\n"
+_FROM_BACKUP = "Restore the state folder from a backup, or start with another one"
 _FRAME = struct.Struct("<II")
 
 log = logging.getLogger(__name__)
@@ -31,26 +32,36 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder, self._acknowledged = folder, folder / "acknowledged"
         self._segment: FileIO | None = None
+        self._count: FileIO | None = None
         self._size = 0  # of the open segment, up to its last whole entry
         self.length = 0
 
     def segments(self) -> dict[int, Path]:
         return {int(path.stem): path for path in sorted(self._folder.glob("[0-9]" * 20 + ".journal"))}
 
-    def promised(self) -> int:
-        text = self._acknowledged.read_bytes().strip() if self._acknowledged.exists() else b""
-        return int(text) if text.isdigit() else 0
+    def promised(self) -> int | None:
+        """How many entries were acknowledged. None if the file that says so is unreadable."""
+        text = self._acknowledged.read_bytes().strip() if self._acknowledged.exists() else b"0"
+        return int(text) if text.isdigit() else None
 
     def entries(self, start: int) -> Iterator[Entry]:
         self.length, promised = start, self.promised()
         segments = [(first, path) for first, path in self.segments().items() if first >= start]
         for index, (first, path) in enumerate(segments):
             if first != self.length:
-                raise InputError(f"{self._folder}: journal entries {self.length} to {first - 1} are missing or damaged")
+                raise InputError(
+                    f"{self._folder}: journal entries {self.length} to {first - 1} are missing or damaged. "
+                    + _FROM_BACKUP
+                )
             whole = yield from self._read(path)
-            if index == len(segments) - 1 and self.length >= promised:
+            if promised is None and whole < path.stat().st_size:
+                raise InputError(
+                    f"{path} is damaged from entry {self.length} on, and so is {self._acknowledged.name}. "
+                    + _FROM_BACKUP
+                )
+            if index == len(segments) - 1 and self.length >= (promised or 0):
                 self._cut(path, whole)
-        if self.length < promised:
+        if promised and self.length < promised:
             raise InputError(
                 f"{self._folder}: journal entries {self.length} to {promised - 1} were acknowledged, but are missing "
                 f"or damaged. Restore them from a backup, or to go on without them, delete {self._acknowledged.name}"
@@ -75,7 +86,8 @@ class Journal:
 
     def _cut(self, path: Path, whole: int) -> None:
         if whole < path.stat().st_size:
-            log.warning("dropped a write that was cut short and never acknowledged", extra={"entry": self.length})
+            details = {"entry": self.length, "bytes": path.stat().st_size - whole}
+            log.warning("dropped the journal's damaged end, which is not known to be acknowledged", extra=details)
             os.truncate(path, whole)
         if whole <= len(HEADER):
             path.unlink()
@@ -92,8 +104,11 @@ class Journal:
             if not self._size:
                 sync_folder(self._folder)
             # Not synced: if it lags after a power cut, the entries are there all the same.
-            with open_private(self._acknowledged, "r+b" if self._acknowledged.exists() else "wb") as file:
-                file.write(b"%020d\n" % (self.length + 1))
+            self._count = self._count or open_private(
+                self._acknowledged, "r+b" if self._acknowledged.exists() else "wb"
+            )
+            self._count.seek(0)
+            self._count.write(b"%020d\n" % (self.length + 1))
         except OSError:
             self._segment.truncate(self._size)  # or a restart would apply what the sender was told had failed
             raise
@@ -101,9 +116,9 @@ class Journal:
 
     def close(self) -> None:
         """The next entry starts a new segment."""
-        if self._segment:
-            self._segment.close()
-            self._segment = None
+        for file in filter(None, (self._segment, self._count)):
+            file.close()
+        self._segment = self._count = None
 
     def drop_before(self, start: int) -> None:
         for first, path in self.segments().items():

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from ..engine import InputError
-from ..engine.live.ports import Delivery, Messages
+from ..engine.live.ports import Delivery, Messages, SinkGoneError
 from ..engine.live.wire import MAX_RECORD_BYTES
 from .atomic import open_private, write_all
 
@@ -65,9 +65,10 @@ class _Place(msgspec.Struct, array_like=True):
 class FollowedFile:
     """Reads a file from its start, and then each line as it is completed. It follows the name across rotations."""
 
+    name = "file"  # not its path, or a folder that was moved would have all its events applied again
+
     def __init__(self, path: str | PathLike[str]) -> None:
-        self._path = Path(path).resolve()
-        self.name = str(self._path)
+        self._path = Path(path).absolute()  # not resolved: a link that is pointed elsewhere is a rotation
         if not self._path.is_file():
             raise InputError(f"cannot follow {path}: there is no such file")
 
@@ -131,8 +132,11 @@ class LinesSink:
     def write(self, messages: Messages) -> None:
         data = b"\n".join([*messages.values, b""])
         if self._path is None:
-            with FileIO(sys.stdout.fileno(), "wb", closefd=False) as output:
-                return write_all(output, data)
+            try:
+                with FileIO(sys.stdout.fileno(), "wb", closefd=False) as output:
+                    return write_all(output, data)
+            except BrokenPipeError as error:
+                raise SinkGoneError(*error.args) from None
         with open_private(self._path, "a+b") as file:
             _mend_last_line(file)
             write_all(file, data)

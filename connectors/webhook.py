@@ -27,7 +27,9 @@ class WebhookSink:
             raise InputError("the webhook's address is not a valid URL") from None
         if self._url.scheme not in ("http", "https") or not self._url.host:
             raise InputError("the webhook's address must start with http:// or https:// and name a host")
-        token = os.environ.get("FORETRACE_WEBHOOK_TOKEN")
+        token = os.environ.get("FORETRACE_WEBHOOK_TOKEN", "").strip()  # a secret from a file tends to end in a newline
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("FORETRACE_WEBHOOK_TOKEN must be printable ASCII")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         self._client = httpx.Client(headers=headers, timeout=_TIMEOUT)
         self._taken: set[bytes] = set()  # by the receiver, of messages that may come again after a failure

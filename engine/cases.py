@@ -18,6 +18,8 @@ REASONS = ("ended", "timeout", "evicted")
 
 # A lone event further ahead than the idle timeout, or than this if there is none, may well be misdated.
 _SUSPECT_JUMP = 30 * 86_400_000_000
+# A jump past this takes a long run of events to confirm, and a long run from far behind turns the clock back.
+_UNLIKELY_JUMP, _LONG_RUN = 365 * 86_400_000_000, 100
 
 CASE = record(
     number="i8",
@@ -49,8 +51,10 @@ COUNTERS = (
 STREAM = record(
     **dict.fromkeys(COUNTERS, "i8"),
     clock="i8",  # the latest event time that is believed
-    suspect_case="i8",
+    suspect_case="i8",  # this and the next are of the latest event
     suspect_time="i8",
+    ahead="i8",  # events in a row that were far ahead of the clock
+    behind="i8",  # and far behind
     open="i8",  # this and `numbered` include the studied cases
     open_studied="i8",
     numbered="i8",
@@ -109,23 +113,30 @@ def tick(cases: Cases, event: Record) -> None:
         stream.events_studied += 1
         return
     stream.events += 1
-    time, far = event.time, cases.limits[0].idle_timeout or _SUSPECT_JUMP
+    far = cases.limits[0].idle_timeout or _SUSPECT_JUMP
     if stream.events == 1:
-        stream.clock = time
-    elif (
-        stream.cases_opened == 1 == stream.open and not stream.open_studied and stream.clock - time > far
-    ):  # the very first was the misdated one
-        stream.clock = cases.records[stream.oldest].heard = time
-    elif time - stream.clock <= far:
-        stream.suspect_case = keys.NO_KEY
-    elif stream.suspect_case in (keys.NO_KEY, event.case):
-        stream.suspect_case, stream.suspect_time, time = event.case, time, stream.clock
-    else:
-        if abs(time - stream.suspect_time) > far:
-            time = min(time, stream.suspect_time)
-        stream.suspect_case, stream.suspect_time = event.case, event.time
+        stream.clock = event.time
+    stream.ahead = stream.ahead + 1 if event.time - stream.clock > far else 0
+    stream.behind = stream.behind + 1 if stream.clock - event.time > far else 0
+    if stream.behind >= min(_LONG_RUN, stream.events - stream.behind) > 0:
+        _turn_back(cases, event.time)
     stream.late_events += event.time < stream.clock
-    stream.clock = max(stream.clock, time)
+    if not stream.ahead:
+        stream.clock = max(stream.clock, event.time)
+    elif stream.ahead > 1 and event.case != stream.suspect_case:
+        agreed = event.time if abs(event.time - stream.suspect_time) <= far else min(event.time, stream.suspect_time)
+        if agreed - stream.clock <= max(_UNLIKELY_JUMP, 2 * far) or stream.ahead >= _LONG_RUN:
+            stream.clock = max(stream.clock, agreed)
+    stream.suspect_case, stream.suspect_time = event.case, event.time
+
+
+@kernel
+def _turn_back(cases: Cases, time: int) -> None:
+    """The clock was wrong. No case is harmed if it was right after all, as each also has its own latest time."""
+    stream = cases.stream[0]
+    stream.clock, stream.behind, slot = time, 0, stream.newest
+    while slot != NONE and cases.records[slot].heard > time:
+        cases.records[slot].heard, slot = time, cases.records[slot].older
 
 
 @kernel

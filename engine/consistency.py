@@ -22,7 +22,6 @@ def check(arrays: dict[str, Array], settings: Settings, vocabulary: Vocabulary) 
     prefixes, pending, activities = arrays["prefixes"][is_open], arrays["pending"][is_open], arrays["next_activities"]
     ids = len(arrays["ids"])
     ranges: dict[str, tuple[Any, int, int]] = {
-        "slots": (slots, 0, settings.max_open_cases),
         "slots_used": (stream["slots_used"], 0, slots),
         "ids": (stream["ids"], 0, 1 << 62 if ids == settings.remembered_ids else ids),
         "at_risk": (arrays["cases"]["at_risk"].view("u1"), 0, settings.outcome is not None),

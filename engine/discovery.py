@@ -97,6 +97,10 @@ class Discovery:
             "pairs_past_cap": int(self._store.arrays["divergence"]["pairs_past_cap"][0]),
         }
 
+    def drifts_since(self, noticed: int) -> list[Drift]:
+        """Those after the first `noticed`."""
+        return self.drifts[noticed - self.drifts_noticed :] if noticed < self.drifts_noticed else []
+
     def warm_up(self) -> None:
         """Start the process and load the detector now, rather than in the middle of the stream."""
         self.worker.start()

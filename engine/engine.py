@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from itertools import takewhile
 from typing import Any, ClassVar
 
 import numpy as np
@@ -32,6 +31,7 @@ from .settings import Settings
 from .state import Store
 from .step import Output
 from .vocabulary import STUDIED, Vocabulary
+from .worker import Worker
 
 _DAY = 86_400_000_000  # microseconds
 
@@ -81,6 +81,19 @@ class Engine:
         """Rolling scores of the latest predictions."""
         return quality_of(self.store.arrays["hits"], self.store.arrays["risk"]["given"][0])
 
+    def adjust(self, settings: Settings) -> None:
+        """Take over the limits that are set in `settings`. Raises InputError if another key that is set differs."""
+        if change := settings.change_from(self.settings):
+            raise InputError(change)
+        self.settings = settings.over(self.settings)
+        self.store.adjust(self.settings)
+        if self.discovery:
+            self.discovery.worker = Worker(self.settings)
+
+    @property
+    def alert_threshold(self) -> float | None:
+        return self.store.arrays["alerting"]["threshold"].item() or None
+
     def alert_at(self, threshold: float | None) -> None:
         """From now on, flag the prediction with which a case's risk reaches this, once for each episode."""
         self.store.arrays["alerting"]["threshold"] = threshold or 0
@@ -90,14 +103,12 @@ class Engine:
         if not isinstance(batch, EventBatch):
             raise InputError(f"process takes an EventBatch, not a {type(batch).__name__}: read_log(frame).batch is one")
         packed, events = self._packer.pack_batch(batch), batch.events
-        known = self.discovery.drifts[-1] if self.discovery and self.discovery.drifts else None
+        noticed = self.discovery.drifts_noticed if self.discovery else 0
         output, closed = self._take(packed, events["case"])
-        drifts = list(
-            takewhile(lambda each: each is not known, reversed(self.discovery.drifts if self.discovery else []))
-        )
-        frame = prediction_frame(events, output, self.vocabulary.activity_names)
+        drifts = self.discovery.drifts_since(noticed) if self.discovery else []
+        duplicates = np.flatnonzero(output.predictions["case_number"] == 0).tolist()
         return PredictionBatch(
-            frame, closed, drifts[::-1], np.flatnonzero(output.predictions["case_number"] == 0).tolist()
+            prediction_frame(events, output, self.vocabulary.activity_names), closed, drifts, duplicates
         )
 
     def study(self, batch: EventBatch) -> None:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_FREE_TO_CHANGE = {"refit_timeout", "refit_memory_mib"}
+_FREE_TO_CHANGE = {"max_open_cases", "refit_timeout", "refit_memory_mib"}
 
 
 def _duration(value: object) -> object:
@@ -76,6 +76,10 @@ class Settings(Options):
             if getattr(self, name) and self.outcome is None:
                 raise ValueError(f"{name} is about the risk of an outcome, so it needs `outcome` too")
         return self
+
+    def over(self, saved: Self) -> Self:
+        """`saved`, with the keys that are set here and that are free to change."""
+        return saved.model_copy(update={key: getattr(self, key) for key in self.model_fields_set & _FREE_TO_CHANGE})
 
     def change_from(self, saved: Self) -> str | None:
         """In words, a key that is set here, differs in `saved`, and would not suit what that engine has learnt."""

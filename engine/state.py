@@ -136,7 +136,8 @@ class Store:
         """Grow whichever of the slots, the ring of ids and the pool of chunks is full."""
         slots, ids, settings = self.sizes.slots, self.sizes.ids, self._settings
         if self.stream.open == slots:
-            slots = min(max(int(slots * _GROWTH), slots + _FIRST_SLOTS, min(2 * slots, 4096)), settings.max_open_cases)
+            wanted = max(int(slots * _GROWTH), slots + _FIRST_SLOTS, min(2 * slots, 4096))
+            slots = max(min(wanted, settings.max_open_cases), slots)
         if self.stream.ids == ids:
             ids = min(2 * ids + _FIRST_SLOTS, settings.remembered_ids)
         chunks, progress = self.sizes.chunks, self.arrays["progress"]
@@ -148,9 +149,12 @@ class Store:
             self.arrays["chunks"]["following"][chunks:-1] = np.arange(chunks + 1, chunks + more)
             progress["free"], progress["free_chunks"] = chunks, more
 
+    def adjust(self, settings: Settings) -> None:
+        self._settings, self.limits[0] = settings, _limits(settings)
+
     def rewind(self) -> None:
         """Forget the stream so far. No case may be open."""
-        for name in (*cases.COUNTERS, "clock", "suspect_case", "ids"):
+        for name in (*cases.COUNTERS, "clock", "ahead", "behind", "ids"):
             self.arrays["stream"][name] = 0
         self.arrays["alerting"]["alerts"] = self.arrays["ids"][:] = self.state.cases.ids.buckets[:] = 0
 

@@ -142,7 +142,7 @@ def _find_case(state: State, event: Record, output: Output) -> int:
         if leaving == NONE and slot != NONE and limits.idle_timeout:
             # The clock does not follow a far jump at once, but the case's own wait is plain to see.
             leaving = slot if event.time - cases.idle_since(state.cases.records[slot]) > limits.idle_timeout else NONE
-        elif leaving == NONE and slot == NONE and stream.open == limits.max_open_cases:
+        elif leaving == NONE and slot == NONE and stream.open >= limits.max_open_cases:
             leaving, reason = stream.oldest, EVICTED
         if leaving == NONE:
             return slot

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from ..connectors.logs import Log
-from ..connectors.logs.writing import _wire_lines
+from ..connectors.logs.writing import wire_lines
 from ..engine import EventBatch, Settings
 from ..engine.live.ports import Messages, Sink
 from .driver import batches, end_at_last_event, lacks_ends
@@ -36,7 +36,7 @@ def feed(
 
 
 def wire_records(batch: EventBatch) -> list[bytes]:
-    return _wire_lines(batch.events, list(batch.attributes.fill_nan(None))).to_series().cast(pl.Binary).to_list()
+    return wire_lines(batch.events, list(batch.attributes.fill_nan(None))).to_series().cast(pl.Binary).to_list()
 
 
 def _with_ids(stream: EventBatch) -> EventBatch:

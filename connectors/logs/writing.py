@@ -32,7 +32,7 @@ def write_log(batch: EventBatch, path: str | PathLike[str]) -> None:
     ):
         file = cast(IO[bytes], opened)
         if kind == "jsonl":
-            _wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
+            wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
         elif kind == "parquet":
             _flat(batch.events, attributes).write_parquet(file)
         else:
@@ -57,7 +57,7 @@ def _without_formulas(table: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(escape(pl.Series(table.columns)), columns, strict=True)))
 
 
-def _wire_lines(events: pl.DataFrame, attributes: list[pl.Series]) -> pl.DataFrame:
+def wire_lines(events: pl.DataFrame, attributes: list[pl.Series]) -> pl.DataFrame:
     events = events.with_columns(pl.col("time").dt.to_string(ISO_UTC), end=pl.when("end").then(True))
     members = [_members([events[name] for name in ("case", "activity", "time", "id", "resource", "end")])]
     if attributes:

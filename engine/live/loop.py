@@ -22,6 +22,7 @@ PARTITION = "0"
 MAX_WAITING_RECORDS = 200_000
 _GROUP_RECORDS = 20_000  # that share one write to the disk
 _TURN = 0.2  # seconds after which an idle loop looks at its clocks
+_PROBE = 1.0  # seconds between tries of a journal that fails
 _STALLED = 30.0  # seconds without a turn
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class LocalService:
         self._waiting = 0
         self._turned: float | None = None
         self._journal_fault: str | None = None
+        self._probe_at = 0.0
         self._source_fault: BaseException | None = None
         self._saver = threading.Thread()
         self._saved_mark, self._saved_at = 0, time.monotonic()
@@ -114,6 +116,9 @@ class LocalService:
                 pass
             if self._stop.is_set():
                 return None
+        if self._processors.retune(processor):  # only now: the journal's alerts had to come again as they were
+            self._commit(processor, Entry([]))
+            self._checkpoint(processor)
         log.info("recovered", extra={"checkpoint": self._saved_mark, "journal_entries": replayed})
         return processor
 
@@ -121,7 +126,7 @@ class LocalService:
         faults = []
         for mark, file in self._storage.checkpoints():
             try:
-                processor = self._processors.restore(file)
+                processor = self._processors.restore(file, retune=False)
             except SettingsChangedError:
                 raise
             except InputError as error:
@@ -151,11 +156,18 @@ class LocalService:
             processor.poll()
             if self._journal_fault or self._outlets.congested:  # cases must not time out while their events are refused
                 processor.hold_clock()
+            if self._journal_fault and time.monotonic() > self._probe_at:  # an unready service gets no events to try
+                self._commit(processor, Entry([]))
+            self._check_output()
             if not self._waiting and (clock := processor.quiet_clock()) is not None:
                 self._commit(processor, Entry([], clock))
             if time.monotonic() - self._saved_at > self._processors.live.checkpoint_every.total_seconds():
                 self._checkpoint(processor)
         self._drain(processor)
+
+    def _check_output(self) -> None:
+        if self._outlets.gone:
+            raise InputError("the output's reader has gone. What it missed comes again at the next start")
 
     def _take(self) -> list[_Request]:
         requests, records = [], 0
@@ -199,6 +211,7 @@ class LocalService:
             if self._journal_fault is None:
                 log.error("the journal cannot be written", extra={"cause": error.strerror})
             self._journal_fault = f"the journal cannot be written: {error.strerror}"
+            self._probe_at = time.monotonic() + _PROBE
             self._metrics.journal_failed()
             return None
         self._journal_fault = None
@@ -216,8 +229,6 @@ class LocalService:
         """Copy the state now, and save it in the background."""
         if self._saver.is_alive():
             return
-        if self._journal_fault:  # an unready service gets no events, so nothing else would find the disk mended
-            self._commit(processor, Entry([]))
         self._saved_at, mark = time.monotonic(), self._storage.mark()
         if mark == self._saved_mark:
             return
@@ -244,7 +255,7 @@ class LocalService:
         self._serve(processor, self._last_requests())
         # At the end of its input nobody is hurrying the service, so a slow reader of its output gets all of it.
         while not self._outlets.flushed(self._outlets.mark(), _TURN) and not self._stop.is_set():
-            pass
+            self._check_output()
         deadline = time.monotonic() + self._processors.live.drain_timeout.total_seconds()
         for _ in range(2):  # one that is under way, and then the last
             self._checkpoint(processor)
@@ -253,7 +264,8 @@ class LocalService:
         if self._source_fault:
             raise self._source_fault
         if self._saved_mark != self._storage.mark():
-            cause = "a sink did not take its outputs in time" if self._saver.is_alive() else "it could not be written"
+            late = ", ".join(self._outlets.behind)
+            cause = f"a sink did not take its outputs in time ({late})" if late else "it could not be written"
             raise InputError(f"stopped without a checkpoint, as {cause}. The next start goes on from the journal")
 
     def _read(self, source: Source, resume: bytes) -> None:

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
-from .ports import Messages, Outputs, Sink
+from .ports import Messages, Outputs, Sink, SinkGoneError
 
 MAX_BACKLOG_BYTES = 32 << 20
 """A sink that is this far behind stops the intake."""
@@ -19,6 +19,7 @@ class _Outlet:
 
     def __init__(self, sink: Sink, failed: Callable[[str], None]) -> None:
         self.sink, self.failing, self.backlog, self.given, self.written = sink, False, 0, 0, 0
+        self.gone = False
         self.changed = threading.Condition()
         self._queue: deque[tuple[Messages, int]] = deque()
         self._failed, self._closed = failed, False
@@ -49,7 +50,7 @@ class _Outlet:
                 # Only its class and the system's own words: a library's message may quote a record or a secret.
                 cause = getattr(error, "strerror", None) or type(error).__name__
                 log.warning("a sink failed, and will be tried again", extra={"sink": self.sink.name, "cause": cause})
-                self.failing = True
+                self.failing, self.gone = True, isinstance(error, SinkGoneError)
                 self._failed(self.sink.name)
                 with self.changed:
                     self.changed.wait_for(lambda: self._closed, pause)
@@ -95,6 +96,14 @@ class Outlets:
     @property
     def failing(self) -> list[str]:
         return [outlet.sink.name for outlet in self._all if outlet.failing]
+
+    @property
+    def behind(self) -> list[str]:
+        return [outlet.sink.name for outlet in self._all if outlet.backlog]
+
+    @property
+    def gone(self) -> bool:
+        return any(outlet.gone for outlet in self._all)
 
     def mark(self) -> list[int]:
         """Stands for all that has been put so far."""

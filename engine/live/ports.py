@@ -43,6 +43,10 @@ class Source(Protocol):
         ...
 
 
+class SinkGoneError(OSError):
+    """The sink can never work again, as when a pipe's reader has exited."""
+
+
 class Sink(Protocol):
     name: str  # for logs and metric labels: its kind, never an address with a secret in it
 

@@ -29,6 +29,7 @@ class Place(msgspec.Struct):
 
     name: str  # of the stream. It starts the id of each output
     begun: bool = False  # whether it has had an event
+    inherited: dict[str, int] = {}  # the counts that a trained engine came with
     records: int = 0
     resume: dict[str, bytes] = {}  # by source
     dead_letters: int = 0
@@ -60,8 +61,9 @@ class _Taken(NamedTuple):
 
 class Processor:
     def __init__(self, engine: Engine, place: Place, alert_threshold: float | None = None) -> None:
-        self.engine, self.place, self._threshold = engine, place, alert_threshold
-        engine.alert_at(alert_threshold)
+        """Without a threshold, the engine keeps its own."""
+        self.engine, self.place = engine, place
+        engine.alert_at(alert_threshold or engine.alert_threshold)
         self._zone = ZoneInfo(engine.settings.timezone)
         self._heard = time.monotonic()
 
@@ -87,7 +89,10 @@ class Processor:
         rows, events = list(by_row), list(by_row.values())
         if events and not self.place.begun:
             self.place.begun = True
-            self.engine.meet(events[0].time)
+            if self.engine.meet(events[0].time):
+                self.place.inherited = {
+                    name: min(count, self.engine.counters[name]) for name, count in self.place.inherited.items()
+                }
         taken = self._in_columns if len(events) > _FEW and len(_names(events)) <= MAX_ATTRIBUTES else self._one_by_one
         lines, numbers, alerts = taken(events, [ids[row] for row in rows])
         predictions = Messages([], [])
@@ -99,7 +104,8 @@ class Processor:
         if events:
             self._heard = time.monotonic()
         alerted = Messages(
-            [events[at].case for at in alerts], [wire.alert(lines[at], self._threshold or 0) for at in alerts]
+            [events[at].case for at in alerts],
+            [wire.alert(lines[at], self.engine.alert_threshold or 0) for at in alerts],
         )
         outputs = Outputs(predictions, self._with_drifts(alerted), Messages([None] * len(letters), letters))
         return Processed(outputs, answers, self._lesson(events, numbers, engines) if engines > 1 else None)
@@ -130,7 +136,8 @@ class Processor:
         discovery, quality = self.engine.discovery, self.engine.quality
         own = {"records": self.place.records, "dead_letters": self.place.dead_letters}
         model = (discovery.swapped_at, discovery.refit_seconds) if discovery else (None, None)
-        return Readings(self.engine.counters | own, quality, quality.surprise_bits, quality.impossible_share, *model)
+        counters = {name: count - self.place.inherited.get(name, 0) for name, count in self.engine.counters.items()}
+        return Readings(counters | own, quality, quality.surprise_bits, quality.impossible_share, *model)
 
     def _read(
         self, deliveries: Sequence[Delivery], by_position: bool
@@ -181,12 +188,12 @@ class Processor:
     def _with_drifts(self, messages: Messages) -> Messages:
         """By count, so that a drift that was noticed while studying goes out too."""
         place, discovery = self.place, self.engine.discovery
-        if discovery and (unsent := discovery.drifts_noticed - place.drifts_sent):
-            for drift in discovery.drifts[-unsent:]:
+        if discovery:
+            for drift in discovery.drifts_since(place.drifts_sent):
                 head = {"type": "drift", "id": f"{place.name}:drift:{drift.finished_cases}"}
                 messages.keys.append(None)
                 messages.values.append(wire.encode(head | msgspec.structs.asdict(drift)))
-            place.drifts_sent += unsent
+            place.drifts_sent = discovery.drifts_noticed
         return messages
 
     def _lesson(self, events: list[Event], numbers: list[int], engines: int) -> EventBatch | None:

@@ -29,12 +29,25 @@ class Processors:
 
     def new(self, name: str) -> Processor:
         engine = self._trained() if self._trained else Engine(self._fresh, live=True)
-        sent = engine.discovery.drifts_noticed if engine.discovery else 0
-        return self._adopt(Processor(engine, Place(name, drifts_sent=sent), self.live.alert_threshold), "the model")
+        inherited = engine.counters | {"open_cases": 0}
+        processor = Processor(engine, Place(name, inherited=inherited, drifts_sent=inherited.get("drifts", 0)))
+        self._adopt(processor, "the model")
+        self.retune(processor)
+        return processor
 
-    def restore(self, file: IO[bytes]) -> Processor:
+    def restore(self, file: IO[bytes], *, retune: bool = True) -> Processor:
         """Raises SettingsChangedError, or InputError if the checkpoint is damaged."""
-        return self._adopt(Processor.restore(file, self.live.alert_threshold), "the saved state")
+        processor = Processor.restore(file)
+        self._adopt(processor, "the saved state")
+        if retune:
+            self.retune(processor)
+        return processor
+
+    def retune(self, processor: Processor) -> bool:
+        """Apply the alert threshold, if one is set, and say whether that was a change."""
+        threshold, before = self.live.alert_threshold, processor.engine.alert_threshold
+        processor.engine.alert_at(threshold or before)
+        return threshold not in (None, before)
 
     def warm_up(self) -> None:
         """Compile or load all that the first records would otherwise wait for."""
@@ -44,12 +57,13 @@ class Processors:
     def close(self) -> None:
         self._worker.stop()
 
-    def _adopt(self, processor: Processor, origin: str) -> Processor:
+    def _adopt(self, processor: Processor, origin: str) -> None:
         engine = processor.engine
-        if change := self.settings.change_from(engine.settings):
-            raise SettingsChangedError(f"{origin} was made with {change}")
+        try:
+            engine.adjust(self.settings)
+        except InputError as error:
+            raise SettingsChangedError(f"{origin} was made with {error}") from None
         if self.live.alert_threshold and engine.settings.outcome is None:
             raise SettingsChangedError("alert_threshold is about the risk of an outcome, so it needs `outcome` too")
         if engine.discovery:
             engine.discovery.worker = self._worker
-        return processor

@@ -80,3 +80,15 @@ def test_a_sink_drops_its_own_stump_and_nothing_else(tmp_path, before, kept):
     path.write_bytes(before)
     LinesSink(path).write(Messages([None], [b'{"id":"2"}']))
     assert path.read_bytes() == kept + b'{"id":"2"}\n'
+
+
+def test_a_link_that_is_pointed_elsewhere_is_followed(tmp_path):
+    link = tmp_path / "current"
+    for name in ("old", "new"):
+        (tmp_path / name).write_text(f"{name}\n")
+    link.symlink_to("old")
+    deliveries = follow(link)
+    next(deliveries)
+    link.unlink()
+    link.symlink_to("new")
+    assert taken(next(deliveries)) == [(1, b"new")]

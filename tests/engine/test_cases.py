@@ -2,7 +2,7 @@
 
 import pytest
 
-from foretrace.engine import Engine
+from foretrace.engine import Engine, Settings
 
 YEAR = 365 * 24
 
@@ -123,7 +123,30 @@ def test_quiet_cases_still_close_if_the_very_first_event_was_misdated(event, bat
 
 
 def test_the_first_case_after_a_long_silence_stays_open(event, batch_of):
-    events = [event("old", "a"), event("p", "a", YEAR), event("q", "a", YEAR + 1), event("p", "b", YEAR + 2)]
+    events = [event("old", "a"), event("p", "a", 1500), event("q", "a", 1500 + 1), event("p", "b", 1500 + 2)]
     result = Engine(idle_timeout="5h").process(batch_of(events))
     assert result.closed["case"].to_list() == ["old"]
     assert result.frame["position"].to_list() == [1, 1, 1, 2]
+
+
+def test_a_device_with_a_wrong_year_times_out_no_other_case(event, batch_of):
+    misdated = [event(f"device {number}", "a", 24 * 365 * 900) for number in range(20)]
+    events = [*(event(number, "a") for number in range(5)), *misdated, event(0, "b", 1)]
+    result = Engine(idle_timeout="5h").process(batch_of(events))
+    assert (result.closed.height, result.frame["position"][-1]) == (0, 2)
+
+
+def test_a_clock_that_was_led_astray_turns_back(event, batch_of):
+    astray = [event(f"early {number}", "a") for number in range(200)] + [event(name, "a", 2000) for name in "xy"]
+    closed = Engine(idle_timeout="5h").process(batch_of(astray + [event(n, "a", n) for n in range(300)])).closed
+    assert {str(number) for number in range(290)} <= set(closed["case"])
+    assert not {"x", "y"} & set(closed["case"])
+
+
+@pytest.mark.parametrize("cap", [3, 200])
+def test_the_cap_on_open_cases_can_change(event, batch_of, cap):
+    engine = Engine(max_open_cases=10)
+    engine.process(batch_of([event(number, "a") for number in range(10)]))
+    engine.adjust(Settings(max_open_cases=cap))
+    engine.process(batch_of([event(number, "a") for number in range(10, 300)]))
+    assert (engine.counters["open_cases"], engine.counters["cases_evicted"]) == (cap, 300 - cap)

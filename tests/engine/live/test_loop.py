@@ -175,3 +175,33 @@ def test_a_followed_file_goes_on_where_it_was(serve, record, wait, tmp_path):
             wait(lambda running=running: running.dead_letters.messages)
             assert running.position("p") == 3
             assert running.dead_letters.messages[0]["position"] == 4
+
+
+@pytest.mark.parametrize("later", [{}, {"alert_threshold": 0.9}])
+def test_alerts_that_were_not_delivered_come_again_whatever_the_threshold_now(serve, record, later):
+    with serve(settings={"outcome": "ICU"}, alert_threshold=0.01, drain_timeout="0.3s") as running:
+        running.alerts.broken = True
+        running.post(record("p"))
+    assert "in time (memory)" in str(running.error)
+    with serve(**later) as running:
+        running.post(record("q"))
+    assert [each["case"] for each in running.alerts.messages] == ["p"] + ["q"] * (not later)
+
+
+def test_a_followed_file_that_was_moved_is_not_applied_again(serve, record, wait, tmp_path):
+    (first := tmp_path / "first.jsonl").write_bytes(record("p") + b"\n")
+    with serve(sources=[FollowedFile(first)]) as running:
+        wait(lambda: running.position("p"))
+    with (moved := first.rename(tmp_path / "moved.jsonl")).open("ab") as file:
+        file.write(record("q") + b"\n")
+    with serve(sources=[FollowedFile(moved)]) as running:
+        wait(lambda: running.position("q"))
+        assert running.position("p") == 1
+
+
+def test_damage_is_not_taken_for_a_torn_write_when_the_count_is_unreadable(serve, crashed):
+    folder, _ = crashed
+    damage(max(folder.glob("*.journal")), 0.3)
+    (folder / "acknowledged").write_bytes(b"")
+    with serve(folder) as running:
+        assert "is damaged from entry 4 on" in str(running.error)

@@ -1,0 +1,40 @@
+"""What users stored with a release opens, whole, in every later one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from foretrace.connectors.snapshots import load_engine
+from foretrace.connectors.state_folder import StateFolder
+from foretrace.engine.live.processor import Processor
+
+VERSIONS = sorted(Path(__file__).parent.glob("[0-9]*"))
+
+
+def check(engine):
+    def event(case, activity, **fields):
+        return {"case": case, "activity": activity, "time": "2026-01-08T00:00:00Z", **fields}
+
+    assert engine.process_one(event("p160", "Arrive", id="0")) is None
+    ill, well = (engine.process_one(event(case, "Check")) for case in ("p160", "p161"))
+    assert (ill.position, ill.next_activity, ill.surprise) == (2, "ICU", 0)
+    assert (well.position, well.next_activity) == (2, "Rest")
+    assert ill.risk > 0.8 > 0.2 > well.risk
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_a_snapshot(version):
+    engine = load_engine(version / "engine.snapshot")
+    assert (engine.counters["events"], engine.counters["open_cases"]) == (642, 2)
+    check(engine)
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_a_state_folder(version, tmp_path):
+    with StateFolder(shutil.copytree(version / "state", tmp_path / "state")) as state:
+        mark, processor = next((mark, Processor.restore(file)) for mark, file in state.checkpoints())
+        (entry,) = state.entries(mark)
+    assert b'"id":"fixture:643"' in processor.process(entry.deliveries).answers[1]
+    assert (processor.engine.case("p162").position, processor.engine.alert_threshold) == (2, 0.5)
+    check(processor.engine)
