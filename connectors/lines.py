@@ -152,7 +152,7 @@ def _mend_last_line(file: FileIO) -> None:
     file.seek(max(size - 1, 0))
     if file.read(1) in (b"", b"\n"):
         return
-    file.seek(max(size - 8 * MAX_RECORD_BYTES, 0))  # escaping makes a dead letter up to six times its record
+    file.seek(max(size - 2 * MAX_RECORD_BYTES, 0))  # no message is longer
     last = file.readall().rpartition(b"\n")[2]
     if any(last[: len(start)] == start[: len(last)] for start in (b'{"id":"', b'{"type":"')):
         file.truncate(size - len(last))

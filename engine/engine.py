@@ -117,7 +117,9 @@ class Engine:
         packed.events["case"] ^= STUDIED_KEY
         packed.events["roles"] |= STUDIED
         packed.events["id"] = NO_KEY
-        self._take(packed, batch.events["case"])
+        output = self._output(len(batch), int(self.store.stream.open))
+        self._advance(packed, output)
+        self.store.case_names[output.predictions["slot"]] = ""  # their ids are not this engine's to keep
 
     def process_one(self, event: Event | Mapping[str, Any]) -> Prediction | None:
         """Take one event, or its wire form as a mapping. Returns None for a duplicate."""

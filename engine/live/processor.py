@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import compress
 from typing import IO, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -18,7 +19,7 @@ from ..vocabulary import MAX_ATTRIBUTES, OTHER
 from . import wire
 from .ports import Delivery, Messages, Outputs
 
-_ALL_SHARED = 20_000
+_ALL_SHARED = 4000
 """Every case is a lesson for the other engines until this one has seen so many, its own and theirs."""
 _FEW = 128  # events, up to which columns cost more to set up than they save
 _LAST_INSTANT = 253_402_128_000_000_000  # two days before the year 10,000
@@ -57,6 +58,7 @@ class _Taken(NamedTuple):
     lines: list[bytes]  # for each event its prediction, and nothing for a duplicate
     numbers: list[int]  # its case's number, and 0 for a duplicate
     alerts: list[int]  # which events raised one
+    batch: EventBatch | None = None  # the events, if they were put in columns
 
 
 class Processor:
@@ -94,7 +96,7 @@ class Processor:
                     name: min(count, self.engine.counters[name]) for name, count in self.place.inherited.items()
                 }
         taken = self._in_columns if len(events) > _FEW and len(_names(events)) <= MAX_ATTRIBUTES else self._one_by_one
-        lines, numbers, alerts = taken(events, [ids[row] for row in rows])
+        lines, numbers, alerts, batch = taken(events, [ids[row] for row in rows])
         predictions = Messages([], [])
         for row, event, line in zip(rows, events, lines, strict=True):
             answers[row] = line or wire.encode(wire.Duplicate("duplicate", ids[row], event.case))
@@ -108,7 +110,7 @@ class Processor:
             [wire.alert(lines[at], self.engine.alert_threshold or 0) for at in alerts],
         )
         outputs = Outputs(predictions, self._with_drifts(alerted), Messages([None] * len(letters), letters))
-        return Processed(outputs, answers, self._lesson(events, numbers, engines) if engines > 1 else None)
+        return Processed(outputs, answers, self._lesson(batch or events, numbers, engines) if engines > 1 else None)
 
     def poll(self) -> None:
         """Take a refitted model that is ready. Call it now and then while no records come."""
@@ -178,12 +180,13 @@ class Processor:
         )
 
     def _in_columns(self, events: list[Event], ids: list[str]) -> _Taken:
-        result = self.engine.process(EventBatch.of(events, self._zone))
+        batch = EventBatch.of(events, self._zone)
+        result = self.engine.process(batch)
         kept = np.delete(np.arange(len(events)), result.duplicates)
         lines, numbers = np.full(len(events), b"", object), np.zeros(len(events), np.int64)
         lines[kept] = wire.prediction_lines(result.frame, [ids[index] for index in kept] if result.duplicates else ids)
         numbers[kept] = result.frame["case_number"].to_numpy()
-        return _Taken(lines.tolist(), numbers.tolist(), kept[result.frame["alert"].to_numpy()].tolist())
+        return _Taken(lines.tolist(), numbers.tolist(), kept[result.frame["alert"].to_numpy()].tolist(), batch)
 
     def _with_drifts(self, messages: Messages) -> Messages:
         """By count, so that a drift that was noticed while studying goes out too."""
@@ -196,16 +199,21 @@ class Processor:
             place.drifts_sent = discovery.drifts_noticed
         return messages
 
-    def _lesson(self, events: list[Event], numbers: list[int], engines: int) -> EventBatch | None:
+    def _lesson(self, events: EventBatch | list[Event], numbers: list[int], engines: int) -> EventBatch | None:
         """Later on, one case in `engines` is shared, so that each engine studies about as much as it has of its own."""
-        shared = [
-            event
-            for event, number in zip(events, numbers, strict=True)
-            if number and (number <= _ALL_SHARED or number * 0x9E3779B1 % (1 << 32) * engines < 1 << 32)
-        ]
+        cases = np.array(numbers, np.int64)
+        chosen = (cases > 0) & ((cases <= _ALL_SHARED) | (cases * 0x9E3779B1 % (1 << 32) * engines < 1 << 32))
+        if not chosen.any():
+            return None
+        if isinstance(events, EventBatch):
+            return EventBatch(
+                events.events.filter(chosen),
+                events.attributes.filter(chosen) if events.attributes.width else events.attributes,
+            )
+        shared = list(compress(events, chosen))
         if len(_names(shared)) > MAX_ATTRIBUTES:
             shared = [msgspec.structs.replace(event, attributes={}) for event in shared]
-        return EventBatch.of(shared, self._zone) if shared else None
+        return EventBatch.of(shared, self._zone)
 
 
 def _names(events: list[Event]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
@@ -15,7 +16,6 @@ from ..vocabulary import MAX_ATTRIBUTES
 
 MAX_RECORD_BYTES = 256 << 10
 MAX_NAME_LENGTH = 512
-_KEPT_BYTES = 256 << 10  # of a dead letter's record
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Label = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
@@ -34,7 +34,7 @@ class WireEvent(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class DeadLetter(msgspec.Struct, omit_defaults=True):
-    """A record that is no event. It is kept as text, or as base64 if it is not UTF-8."""
+    """A record that is no event. It is kept as text, or as base64 if it is not UTF-8 or is mostly escapes."""
 
     type: Literal["dead_letter"]
     id: str
@@ -76,12 +76,16 @@ def read_event(record: bytes | None) -> Event:
 
 
 def dead_letter(letter_id: str, source: str, position: int, reason: str, record: bytes | None) -> bytes:
-    letter = DeadLetter("dead_letter", letter_id, source, position, reason)
-    if record is not None:
-        try:
-            letter.record = record[:_KEPT_BYTES].decode()
-        except UnicodeDecodeError:
-            letter.record_base64 = base64.b64encode(record[:_KEPT_BYTES]).decode()
+    letter, kept = (
+        DeadLetter("dead_letter", letter_id, source, position, reason[:MAX_NAME_LENGTH]),
+        record and record[:MAX_RECORD_BYTES],
+    )
+    if kept is not None:
+        with suppress(UnicodeDecodeError):
+            # Escapes can make text six times as long, and a Kafka sink would refuse that for ever.
+            if len(line := encode(msgspec.structs.replace(letter, record=kept.decode()))) <= 2 * MAX_RECORD_BYTES:
+                return line
+        letter.record_base64 = base64.b64encode(kept).decode()
     return encode(letter)
 
 

@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 import zlib
@@ -73,6 +74,13 @@ def test_a_bad_record_is_a_dead_letter_and_the_rest_goes_on(record, bad, reason)
 def test_a_time_at_the_edge_of_the_calendar_is_a_dead_letter(record, time):
     answers = feed(processor(timezone="Asia/Tokyo"), [record("p", time=time)]).answers
     assert "time" in json.loads(answers[0])["reason"]
+
+
+def test_a_dead_letter_fits_a_kafka_message_and_keeps_its_record():
+    bad = b"\x01" * MAX_RECORD_BYTES
+    (letter,) = feed(processor(), [bad]).answers
+    assert len(letter) < 600_000
+    assert base64.b64decode(json.loads(letter)["record_base64"]) == bad
 
 
 def test_few_records_at_a_time_give_the_same_messages_as_many(patients, record):
