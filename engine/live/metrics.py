@@ -120,7 +120,7 @@ _TALLIES = {
     "checkpoints": ("Checkpoints saved.", ()),
     "checkpoint_failures": ("Checkpoints that could not be saved.", ()),
     "journal_failures": ("Writes to the journal that failed.", ()),
-    "misplaced_records": ("Kafka records on another partition than their case hashes to.", ()),
+    "misplaced_records": ("Kafka events whose key is not their case.", ()),
     "sink_failures": ("Writes to a sink that failed, and were tried again.", ("sink",)),
     "http_requests": ("HTTP requests answered.", ("route", "status")),
 }
