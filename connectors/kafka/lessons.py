@@ -31,7 +31,8 @@ class Lesson(NamedTuple):
 
 
 def joined(lessons: list[Lesson]) -> pl.DataFrame:
-    return pl.concat([lesson.frame for lesson in lessons], how="diagonal", rechunk=True)
+    """An attribute may be numbers in one lesson and text in the next."""
+    return pl.concat([lesson.frame for lesson in lessons], how="diagonal_relaxed", rechunk=True)
 
 
 def batch_of(frame: pl.DataFrame) -> EventBatch:

@@ -10,8 +10,8 @@ from .inbox import Inbox
 from .keeper import Context, Keeper, offset_of
 from .lessons import Lesson, Lessons, Student
 
-TURN = 1000
-"""Records. With eight partitions of bpic2012_complete, turns of 64 were no more accurate, and far slower."""
+TURN = 2500
+"""Records. A turn costs a few milliseconds however small it is, and smaller ones learn little better."""
 _STUDY_EVERY = 0.2  # seconds, or once a turn's worth waits: a batch takes a millisecond or two however small it is
 
 

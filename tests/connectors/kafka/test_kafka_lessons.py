@@ -8,7 +8,7 @@ import pytest
 from foretrace.connectors.kafka import exchange
 from foretrace.connectors.kafka.exchange import Exchange
 from foretrace.connectors.kafka.folder import Folder
-from foretrace.connectors.kafka.lessons import Lesson, Lessons, Student, batch_of
+from foretrace.connectors.kafka.lessons import Lesson, Lessons, Student, batch_of, joined
 from foretrace.engine import Engine, Event, EventBatch
 from foretrace.engine.live.processor import Place, Processor
 
@@ -75,3 +75,12 @@ def test_a_lone_worker_writes_nothing(tmp_path):
     alone.outbox.add(lesson(0, 0, 1))
     alone.trade()
     assert not list(tmp_path.iterdir())
+
+
+def test_lessons_whose_attribute_changes_its_type_are_studied_together():
+    values = (1.5, "high", True, None)
+    events = [Event(f"p{n}", "a", datetime(2026, 1, 1), attributes={"x": each}) for n, each in enumerate(values)]
+    engine = Engine()
+    engine.study(batch_of(joined([Lesson.of(1, n, n + 1, EventBatch.of([each])) for n, each in enumerate(events)])))
+    assert engine.counters["events_studied"] == 4
+    assert set(engine.vocabulary.attributes) == {("x", True), ("x", False)}
