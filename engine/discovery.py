@@ -66,6 +66,7 @@ class Discovery:
         self._progress: Any = store.arrays["progress"].view(np.recarray)[0]
         self._answer: Future[Result | str] | None = None
         self._detector: Any = None
+        self._deferred = False
         if not self._progress.review_at_events:
             self._progress.review_at_events, self._progress.review_at_finished = _NEVER, BLOCK
 
@@ -116,17 +117,17 @@ class Discovery:
         if finished >= at_finished:
             progress["review_at_finished"] = finished + BLOCK
             self._watch(events, finished, written)
-            if self._memory.job is None and finished >= self._memory.next_refit:
-                self._start(events, finished, written)
+            self._consider(events, finished, written)
         return events >= at_events or finished >= at_finished
 
     def poll(self) -> None:
         """Between batches, a live engine takes a model as soon as it is ready, and starts a refit that had to wait."""
-        if self._live and self._memory.job and self._pending().done():
-            events, finished = int(self._store.stream.events), int(self._progress.finished)
-            self._swap(events)
-            if finished >= self._memory.next_refit:
-                self._start(events, finished, int(self._progress.written))
+        if not self._live:
+            return
+        if self._memory.job and self._pending().done():
+            self._swap(int(self._store.stream.events))
+        if self._deferred and self._memory.job is None and self.worker.rested:
+            self._consider(int(self._store.stream.events), int(self._progress.finished), int(self._progress.written))
 
     def rewind(self, events: int) -> None:
         """The engine is about to count its events from 0 again."""
@@ -173,6 +174,13 @@ class Discovery:
         if start >= oldest:
             return start
         return oldest + int(np.roll(self._store.arrays["window"], -oldest).argmin()) + 1
+
+    def _consider(self, events: int, finished: int, written: int) -> None:
+        """Start a refit if one is due, or note that it has to wait."""
+        self._deferred = finished >= self._memory.next_refit
+        if self._deferred and self._memory.job is None and (not self._live or self.worker.rested):
+            self._deferred = False
+            self._start(events, finished, written)
 
     def _start(self, events: int, finished: int, written: int) -> None:
         memory, since_drift = self._memory, finished - self._memory.drift_finished

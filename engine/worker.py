@@ -1,9 +1,11 @@
 """The background process, as the engine sees it. Whatever happens to it, a job ends in a result or a named failure."""
 
+import math
 import os
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from concurrent.futures import Future
 from contextlib import suppress
@@ -14,6 +16,7 @@ from .refit_job import Job, Result, receive, send
 from .settings import Settings
 
 FAILURES = ("crashed", "timed_out", "out_of_memory", "too_large")
+_REST = 2.0  # seconds for each second of work
 
 # The hash seed keeps the miner's sets in one order. One thread leaves the engine its core, and sums in one order.
 _ENVIRONMENT = {"PYTHONHASHSEED": "0"} | dict.fromkeys(
@@ -27,7 +30,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._seconds, self._memory = settings.refit_timeout.total_seconds(), settings.refit_memory_mib << 20
         self.process: subprocess.Popen[bytes] | None = None
-        self._turn = threading.Lock()
+        self._turn, self._rests_until = threading.Lock(), 0.0
         self.stop = weakref.finalize(self, lambda: None)
 
     def start(self) -> subprocess.Popen[bytes]:
@@ -45,10 +48,23 @@ class Worker:
             self.stop = weakref.finalize(self, _end, self.process)
         return self.process
 
+    @property
+    def rested(self) -> bool:
+        """Whether it has been idle for long enough that refits take at most a third of a core."""
+        return time.monotonic() >= self._rests_until
+
     def submit(self, job: Job) -> Future[Result | str]:
         """The future gets the result, or one of FAILURES."""
         answer: Future[Result | str] = Future()
-        threading.Thread(target=lambda: answer.set_result(self._ask(job)), daemon=True).start()
+        started, self._rests_until = time.monotonic(), math.inf
+
+        def ask() -> None:
+            reply = self._ask(job)
+            worked = reply.seconds if isinstance(reply, Result) else time.monotonic() - started
+            self._rests_until = time.monotonic() + _REST * worked
+            answer.set_result(reply)
+
+        threading.Thread(target=ask, daemon=True).start()
         return answer
 
     def _ask(self, job: Job) -> Result | str:
