@@ -13,7 +13,7 @@ from public_logs import LOGS, arguments, table
 from foretrace.engine import Engine, EventBatch, Settings
 from foretrace.replay import replay
 
-SECONDS = 15.0
+SECONDS = 10.0
 BATCH = 16_384
 
 
