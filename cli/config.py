@@ -1,6 +1,5 @@
 """One flat configuration for all commands: a TOML file under the command line."""
 
-import tomllib
 from collections.abc import Container
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from ..connectors.kafka.options import KafkaOptions
 from ..connectors.logs import LogOptions
+from ..connectors.toml_files import read_toml
 from ..engine import InputError, Settings
 from ..engine.live.settings import LiveSettings
 from ..engine.settings import Names
@@ -33,6 +33,9 @@ class Config(Settings, LogOptions, LiveSettings, KafkaOptions):
     restarts: int = Field(default=0, ge=0)
     seed: int = Field(default=0, ge=0)
     svg: UserPath | None = None
+    tables: UserPath | None = None  # `lift --from`; the key `from` is where `serve` takes its events
+    audit: UserPath | None = None
+    template: bool = False
     from_: str | None = Field(default=None, alias="from", min_length=1)
     to: Names = ()
     alerts_to: Names = ()
@@ -64,7 +67,7 @@ def load_config(options: dict[str, Any]) -> Config:
     """`options` are the command line's, None where not given. The one called `config` names the file."""
     given = {key.removesuffix("_"): value for key, value in options.items() if value is not None}  # as in `from_`
     path = given.pop("config", None)
-    stored = {} if path is None else _read_toml(Path(path))
+    stored = {} if path is None else read_toml(Path(path))
     values = stored | given
     for key in ("risk_model", "next_model"):
         if isinstance(values.get(key), str):
@@ -75,15 +78,6 @@ def load_config(options: dict[str, Any]) -> Config:
         raise InputError("\n".join(_describe(problem, given, path) for problem in error.errors())) from None
     config._file = path
     return config
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
 def _river_model(name: str, stored: object) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from .conform import CONFORM_EXAMPLES, conform
 from .demo import demo
 from .discover import DISCOVER_EXAMPLES, discover
 from .errors import reporting_errors
+from .lift import LIFT_EXAMPLES, lift
 from .options import examples
 from .replay import REPLAY_EXAMPLES, replay
 from .serve import SERVE_EXAMPLES, serve
@@ -25,6 +26,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command(epilog=REPLAY_EXAMPLES)(replay)
 app.command(epilog=SERVE_EXAMPLES)(serve)
+app.command(epilog=LIFT_EXAMPLES)(lift)
 app.command(epilog=DISCOVER_EXAMPLES)(discover)
 app.command(epilog=CONFORM_EXAMPLES)(conform)
 

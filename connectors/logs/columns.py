@@ -117,6 +117,11 @@ def is_reserved(name: str) -> bool:
     return name in (ID, "") or name != _short(name) or any(_key(name) in usual for usual in _USUAL.values())
 
 
+def why_ignored(name: str) -> str | None:
+    """Why an attribute of this name would be left out when its log is read back."""
+    return _leak(ATTRIBUTE_PREFIX + name if is_reserved(name) else name)
+
+
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 

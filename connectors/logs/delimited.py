@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -28,16 +28,20 @@ class _Header(NamedTuple):
     last_line: int  # a quoted name may hold a line break
 
 
-def read_delimited(path: Path, options: LogOptions) -> Table:
+def read_delimited(path: Path, options: LogOptions, wanted: Collection[str] = ()) -> Table:
+    """With `wanted`, those names mark the header, and other columns are left as the file has them."""
     text = read_text(path, options.encoding)
-    header = _find_header(text, options, path.name)
+    header = _find_header(text, options, wanted, path.name)
     check_names([name for name in header.names if name], f"{path.name} line {header.line}")
     body = text[sum(map(len, islice(_lines(text), header.last_line))) :]
     del text
     check_columns(len(header.names), f"{path.name} line {header.line}")
     check_expansion(body.count("\n") * len(header.names), "cells", path)
 
-    cells = [unescape(as_text(column)) for column in _split(body, header, path.name)]
+    cells = [
+        column if wanted and name not in wanted else unescape(as_text(column))
+        for name, column in zip(header.names, _split(body, header, path.name), strict=True)
+    ]
     filled = pl.DataFrame(cells).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     columns = {
         name or f"Unnamed: {index}": column
@@ -68,7 +72,7 @@ def _lines(text: str) -> Iterator[str]:
     return (match[0] for match in re.finditer(r".+\n?|\n", text))
 
 
-def _find_header(text: str, options: LogOptions, name: str) -> _Header:
+def _find_header(text: str, options: LogOptions, wanted: Collection[str], name: str) -> _Header:
     """The first row, under any separator, that names most of the case, activity and time; or else the widest."""
     declared = re.match(r'"?sep=(.)', text, re.IGNORECASE)
     candidates = []
@@ -81,10 +85,12 @@ def _find_header(text: str, options: LogOptions, name: str) -> _Header:
                 line = reader.line_num + 1
     if not any(any(header.names) for header in candidates):
         raise InputError(f"{name}: no header row in the first {MAX_TITLE_ROWS + 1} lines")
-    best = max(
-        candidates,
-        key=lambda header: (count_roles(header.names, options), sum(map(bool, header.names)), -header.line),
-    )
+
+    def merit(header: _Header) -> tuple[int, int, int]:
+        known = len(set(wanted).intersection(header.names)) if wanted else count_roles(header.names, options)
+        return known, sum(map(bool, header.names)), -header.line
+
+    best = max(candidates, key=merit)
     return best._replace(names=unescape(pl.Series(best.names)).to_list())
 
 

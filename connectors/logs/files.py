@@ -26,10 +26,22 @@ def is_gzipped(path: Path) -> bool:
 
 
 def format_of(path: Path) -> Format:
-    suffix = Path(path.stem if is_gzipped(path) else path.name).suffix.lower()
+    suffix = _suffix(path)
     if suffix not in _FORMATS:
         raise InputError(f"{path.name}: the extension gives a log's format: use {', '.join(_FORMATS)}, or add .gz")
     return _FORMATS[suffix]
+
+
+def table_format(path: Path) -> Format:
+    """The format of a plain table, which is not a log."""
+    kind = _FORMATS.get(_suffix(path))
+    if kind not in ("csv", "tsv", "parquet"):
+        raise InputError(f"{path.name}: the extension gives a table's format: use .csv, .tsv or .parquet, or add .gz")
+    return kind
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.stem if is_gzipped(path) else path.name).suffix.lower()
 
 
 def read_blocks(path: Path) -> Iterator[bytes]:

@@ -18,6 +18,9 @@ def _encoding(name: str) -> str:
     return name
 
 
+Encoding = Annotated[str, AfterValidator(_encoding)]
+
+
 class LogOptions(Options):
     """The log reader's part of the configuration."""
 
@@ -35,9 +38,7 @@ class LogOptions(Options):
         default=None, description="Unit of times that are numbers: since 1970, or a spreadsheet's days since 1900."
     )
     decimal: DecimalMark | None = Field(default=None, description="Decimal mark of numbers such as 1,234.")
-    encoding: Annotated[str, AfterValidator(_encoding)] = Field(
-        default="utf-8", description="Encoding of a CSV, TSV or JSON Lines file."
-    )
+    encoding: Encoding = Field(default="utf-8", description="Encoding of a CSV, TSV or JSON Lines file.")
 
     @model_validator(mode="after")
     def _at_most_two_times(self) -> Self:

@@ -1,7 +1,8 @@
 """From events to a file that `read_log` reads back."""
 
 import gzip
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import IO, cast
@@ -9,35 +10,48 @@ from typing import IO, cast
 import polars as pl
 
 from ...engine.events import EventBatch
-from ...models.errors import InputError
 from ..atomic import replacing
 from .columns import ATTRIBUTE_PREFIX, ID, is_reserved
-from .files import format_of, is_gzipped
+from .files import format_of, is_gzipped, table_format
 from .formulas import escape
 from .table import check_names
 from .times import ISO_UTC
+from .xes_writing import write_xes
 
 
 def write_log(batch: EventBatch, path: str | PathLike[str]) -> None:
-    """Write CSV, TSV, JSON Lines (the wire format) or Parquet, by extension, gzipped if that ends in `.gz`."""
+    """Write CSV, TSV, JSON Lines (the wire format), Parquet or XES, by extension, gzipped if that ends in `.gz`."""
     path = Path(path)
     kind = format_of(path)
-    if kind == "xes":
-        raise InputError(f"{path.name}: logs are written as .csv, .tsv, .jsonl or .parquet")
     check_names(batch.attributes.columns, path.name)
     attributes = [column.fill_nan(None) if column.dtype.is_float() else column for column in batch.attributes]
+    if kind == "jsonl":
+        with _opened(path) as file:
+            wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
+    elif kind == "xes":
+        with _opened(path) as file:
+            write_xes(_flat(batch.events, attributes), file, path.name)
+    else:
+        write_table(_flat(batch.events, attributes), path)
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    kind = table_format(path)
+    with _opened(path) as file:
+        if kind == "parquet":
+            table.write_parquet(file)
+        else:
+            _without_formulas(table).write_csv(file, separator="\t" if kind == "tsv" else ",", datetime_format=ISO_UTC)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
     with (
         replacing(path) as draft,
-        gzip.GzipFile(path.name, "wb", 6, draft) if is_gzipped(path) else nullcontext(draft) as opened,
+        # Without a time stamp, equal logs are equal files.
+        gzip.GzipFile(path.name, "wb", 6, draft, mtime=0) if is_gzipped(path) else nullcontext(draft) as opened,
     ):
-        file = cast(IO[bytes], opened)
-        if kind == "jsonl":
-            wire_lines(batch.events, attributes).write_csv(file, include_header=False, quote_style="never")
-        elif kind == "parquet":
-            _flat(batch.events, attributes).write_parquet(file)
-        else:
-            table = _without_formulas(_flat(batch.events, attributes))
-            table.write_csv(file, separator="\t" if kind == "tsv" else ",", datetime_format=ISO_UTC)
+        yield cast(IO[bytes], opened)
 
 
 def _flat(events: pl.DataFrame, attributes: list[pl.Series]) -> pl.DataFrame:

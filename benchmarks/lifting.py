@@ -1,0 +1,78 @@
+"""Time lifting a synthetic lab table, beside polars reading and sorting the same file.
+
+python benchmarks/lifting.py [ROWS ...]
+"""
+
+import argparse
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from foretrace.connectors import write_log
+from foretrace.connectors.lifting import lift
+
+ROWS_A_CASE = 200
+MAPPING = """
+case = "admission"
+tables.items.file = "items.csv"
+tables.labs = { file = "labs.csv", columns.value.range = [0, 150] }
+
+[[events]]
+activity = "Lab {items.label}"
+table = "labs"
+join = [{ table = "items", on = "item" }]
+time = "stored"
+attributes = ["value"]
+"""
+
+
+def write_tables(rows: int, folder: Path) -> None:
+    """In no order: stays of ten days within ten years, with times to the minute, and one in a thousand missing."""
+    random = np.random.default_rng(0)
+    cases = max(rows // ROWS_A_CASE, 1)
+    case = random.integers(cases, size=rows)
+    minutes = random.integers(3650 * 1440, size=cases)[case] + random.integers(10 * 1440, size=rows)
+    drawn = pl.lit(datetime(2150, 1, 1, tzinfo=UTC)) + pl.duration(minutes=pl.Series(minutes))
+    pl.select(
+        lab=pl.int_range(rows),
+        admission=pl.Series(20_000_000 + case),
+        item=pl.Series(50_000 + random.integers(100, size=rows)),
+        drawn=drawn,
+        stored=pl.when(pl.Series(random.random(rows) > 0.001)).then(drawn + pl.duration(minutes=45)),
+        value=pl.Series(random.gamma(2, 15, rows).round(1)),
+        unit=pl.lit("mg/dL"),
+    ).write_csv(folder / "labs.csv", datetime_format="%F %T")
+    (folder / "items.csv").write_text("item,label\n" + "".join(f"{50_000 + n},test {n}\n" for n in range(100)))
+    (folder / "labs.toml").write_text(MAPPING)
+
+
+def measure(rows: int, folder: Path) -> None:
+    write_tables(rows, folder)
+    start = time.perf_counter()
+    pl.read_csv(folder / "labs.csv", try_parse_dates=True).sort("stored", "admission", maintain_order=True)
+    read = time.perf_counter()
+    lifted = lift(folder / "labs.toml", folder)
+    done = time.perf_counter()
+    write_log(lifted.batch, folder / "log.parquet")
+    writing, ours, theirs = time.perf_counter() - done, done - read, read - start
+    assert len(lifted.batch) == rows
+    print(f"| {rows:,} | {theirs:.2f} | {ours:.2f} | {ours / theirs:.1f} | {ours / rows * 1e6:.2f} | {writing:.2f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Time lifting a synthetic lab table, beside polars.")
+    parser.add_argument("rows", nargs="*", type=int, default=[1_000_000, 3_000_000, 10_000_000])
+    sizes = parser.parse_args().rows
+    print(f"polars {pl.__version__} on {pl.thread_pool_size()} threads\n")
+    print("| rows | polars, s | lift, s | ratio | µs a row | writing Parquet, s |\n|--:|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in sizes:
+            measure(rows, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

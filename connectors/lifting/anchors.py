@@ -1,0 +1,36 @@
+"""The times of each case by which other events are placed."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from ...engine.events import MICROSECOND
+from .drafts import Draft
+
+
+def anchor_times(drafts: Sequence[Draft], activity: str, *, last: bool = False) -> pl.DataFrame:
+    """`case`, with the `anchor` time and the `rank` of its first or last such event."""
+    frames = [draft.frame.select("case", "time", "rank") for draft in drafts if draft.collector.activity == activity]
+    events = pl.concat(frames).drop_nulls("time").sort("time", "rank", descending=last)
+    return events.unique("case", keep="first").rename({"time": "anchor"})
+
+
+def anchor_table(drafts: Sequence[Draft], cases: pl.Series, zone: str) -> pl.DataFrame:
+    """For each `case` and `day`, the `first` and the `last` time that any source has."""
+    wanted = pl.col("case").is_in(cases.implode())
+    events = pl.concat([draft.frame.select("case", "time").filter(wanted) for draft in drafts]).drop_nulls()
+    time = pl.col("time")
+    return events.group_by("case", day=midnight(time, zone)).agg(first=time.min(), last=time.max())
+
+
+def midnight(time: pl.Expr, zone: str) -> pl.Expr:
+    return time.dt.convert_time_zone(zone).dt.truncate("1d").dt.convert_time_zone("UTC")
+
+
+def end_of_day(day: pl.Expr, zone: str) -> pl.Expr:
+    return next_day(day, zone) - MICROSECOND
+
+
+def next_day(time: pl.Expr, zone: str) -> pl.Expr:
+    """By the calendar, on which a day may have 23 or 25 hours."""
+    return time.dt.convert_time_zone(zone).dt.offset_by("1d").dt.convert_time_zone("UTC")

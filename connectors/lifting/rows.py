@@ -1,0 +1,64 @@
+"""The rows of one table, with the columns of the tables joined to it."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from .mapping import Join, Selection, Where
+from .tables import SourceTable
+
+
+class Rows:
+    """Every series has one value for each row of the selection's own table: a join neither adds nor drops any."""
+
+    def __init__(self, selection: Selection, tables: dict[str, SourceTable], case: str) -> None:
+        self._selection, self._tables = selection, tables
+        self._partners: dict[str, pl.Series] = {}
+        self.source = tables[selection.table]
+        self.table = self.source.table
+        for join in selection.join:
+            self._partners[join.table] = self._match(join)
+        self.case = self.text(selection.case or case)
+
+    def read(self, reference: str, reader: Callable[[SourceTable, str], pl.Series]) -> pl.Series:
+        table, column = self._selection.locate(reference)
+        values = reader(self._tables[table], column)
+        return values.gather(self._partners[table]) if table in self._partners else values
+
+    def text(self, reference: str) -> pl.Series:
+        return self.read(reference, SourceTable.text)
+
+    def instants(self, reference: str) -> pl.Series:
+        return self.read(reference, lambda source, column: source.instants(source.table.frame[column]))
+
+    def satisfy(self, where: Where) -> pl.Series:
+        result = pl.repeat(True, self.table.frame.height, eager=True)
+        for reference, condition in where.items():
+            text = self.text(reference)
+            if condition.one_of is not None:
+                result &= text.is_in(list(map(str, condition.one_of))).fill_null(False)
+            if condition.none_of:
+                result &= ~text.is_in(list(map(str, condition.none_of))).fill_null(False)
+            if condition.present is not None:
+                result &= text.is_not_null() == condition.present
+        return result
+
+    def attributes(self) -> dict[str, pl.Series]:
+        result = {}
+        for name, attribute in self._selection.attributes.items():
+            values = self.read(attribute.column, SourceTable.values)
+            result[name] = values.set(~self.satisfy(attribute.where), None) if attribute.where else values
+        return result
+
+    def _match(self, join: Join) -> pl.Series:
+        """For each row the number of its partner, or null."""
+        other = self._tables[join.table]
+        ours = pl.DataFrame({f"key {index}": self.text(column) for index, column in enumerate(join.on)})
+        theirs = pl.DataFrame({f"key {index}": other.text(column) for index, column in enumerate(join.on.values())})
+        repeated = theirs.select(~pl.struct(pl.all()).is_first_distinct() & pl.all_horizontal(pl.all().is_not_null()))
+        other.table.refuse(
+            repeated.to_series(),
+            other.text(next(iter(join.on.values()))),
+            "this key occurs twice, but a join needs one row a key. Add columns to `on`, or collect from this table",
+        )
+        return ours.join(theirs.with_row_index(), on=ours.columns, how="left", maintain_order="left")["index"]
