@@ -53,7 +53,9 @@ def write_tables(rows: int, folder: Path) -> None:
 def measure(rows: int, folder: Path) -> None:
     write_tables(rows, folder)
     start = time.perf_counter()
-    pl.read_csv(folder / "labs.csv", try_parse_dates=True).sort("stored", "admission", maintain_order=True)
+    # Naming the format is polars' fastest way: try_parse_dates takes several times as long.
+    stored = pl.col("stored").str.to_datetime("%Y-%m-%d %H:%M:%S", cache=False)
+    pl.read_csv(folder / "labs.csv").with_columns(stored).sort("stored", "admission", maintain_order=True)
     read = time.perf_counter()
     lifted = lift(folder / "labs.toml", folder)
     done = time.perf_counter()

@@ -42,7 +42,8 @@ def _read_each_value_once(table: Table, values: pl.Series, options: LogOptions) 
     view = table
     if distinct is not values:
         view = replace(table, place=lambda row: table.place(values.index_of(distinct[row]) or 0))
-    view = replace(view, frame=distinct.to_frame())
+    # Numbers in text are respelt whatever the source, as they would be on reading the log back from CSV.
+    view = replace(view, frame=distinct.to_frame(), separator=table.separator or ",")
     read = read_attributes(view, {values.name: values.name}, Clock(view, options, []), options)
     if not read.width:
         return pl.Series(values.name, dtype=pl.Float64).extend_constant(None, len(values))

@@ -62,7 +62,7 @@ def _written(spec: Time, column: str, rows: Rows, zone: str) -> dict[str, pl.Exp
 
 def has_clock(source: SourceTable, column: str) -> pl.Series:
     values = source.table.frame[column]
-    if values.dtype == pl.Datetime:
+    if values.dtype == pl.Datetime or source.options.time_unit:
         return values.is_not_null()
     return source.text(column).str.contains(r":|\s\d\d?\.\d\d")
 
@@ -70,7 +70,7 @@ def has_clock(source: SourceTable, column: str) -> pl.Series:
 def _relative(draft: Draft, spec: Time, earlier: Sequence[Draft], zone: str) -> None:
     """A missing base or offset leaves the event without a time."""
     if spec.anchor:
-        base = pl.lit(draft.look_up(anchor_times(earlier, spec.anchor), "case")["anchor"])
+        base = pl.lit(draft.look_up(anchor_times(earlier, spec.anchor))["anchor"])
     else:
         base = pl.lit(spec.origin.astimezone(UTC), TIME) if spec.origin else pl.col("time")
     offset = pl.lit(timedelta())

@@ -54,9 +54,9 @@ class Draft:
         self.left_out += int(lost.sum())
         self.frame = self.frame.filter(~lost)
 
-    def look_up(self, table: pl.DataFrame, *keys: str) -> pl.DataFrame:
-        """The row of `table` for each event."""
-        return self.frame.select(keys).join(table, on=keys, how="left", maintain_order="left")
+    def look_up(self, table: pl.DataFrame) -> pl.DataFrame:
+        """For each event, the row of its case in `table`."""
+        return self.frame.select("case").join(table, on="case", how="left", maintain_order="left")
 
 
 def _recorded() -> pl.Expr:

@@ -1,5 +1,6 @@
 """The steps from tables to a log, in order."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -43,7 +44,20 @@ class Lifted:
 def lift(mapping: Mapping | str | PathLike[str], folder: str | PathLike[str]) -> Lifted:
     """Turn the tables in `folder` into an event log. `mapping` may be a TOML file or a built-in's name."""
     mapping = mapping if isinstance(mapping, Mapping) else load_mapping(mapping)
-    tables, zone = read_tables(mapping, Path(folder)), mapping.timezone
+    try:
+        return _lift(mapping, Path(folder))
+    except InputError as error:
+        raise InputError(_in_keys(str(error))) from None
+
+
+def _in_keys(message: str) -> str:
+    """The readers of logs advise options of the command line, which here are keys of the mapping."""
+    options = r"--(encoding|decimal|date-order|time-unit|timezone)\b"
+    return re.sub(options, lambda match: f"the mapping's `{match[1].replace('-', '_')}`", message)
+
+
+def _lift(mapping: Mapping, folder: Path) -> Lifted:
+    tables, zone = read_tables(mapping, folder), mapping.timezone
     drafts: list[Draft] = []
     for collector in mapping.events:
         draft = collect(collector, Rows(collector, tables, mapping.case), drafts, zone)
@@ -60,7 +74,7 @@ def lift(mapping: Mapping | str | PathLike[str], folder: str | PathLike[str]) ->
     for spec in mapping.case_attributes:
         events = propagate(events, spec, Rows(spec, tables, mapping.case), zone)
     batch = _batch(events)
-    notes = [note for source in tables.values() for note in source.table.notes]
+    notes = [_in_keys(note) for source in tables.values() for note in source.table.notes]
     names = [name for selection in mapping.selections().values() for name in selection.names()]
     notes += [f'"{name}" has no value, so the log lacks it.' for name in names if name not in batch.attributes]
     if mapping.outcome is not None and not (events["activity"] == mapping.outcome).any():

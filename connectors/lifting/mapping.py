@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BeforeValidator, Field, PrivateAttr, StrictI
 
 from ...engine.settings import Duration, Names, Options, Zone
 from ..logs.columns import why_ignored
-from ..logs.options import DateOrder, DecimalMark, Encoding
+from ..logs.options import DateOrder, DecimalMark, Encoding, TimeUnit
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 Statistic = Literal["mean", "median", "min", "max", "sum", "count", "first", "last"]
@@ -54,6 +54,7 @@ class Source(Options):
     file: str = Field(min_length=1)
     encoding: Encoding = "utf-8"
     date_order: DateOrder | None = None
+    time_unit: TimeUnit | None = None
     decimal: DecimalMark | None = None
     columns: dict[str, Cleaning] = Field(default_factory=dict)
 
@@ -67,9 +68,16 @@ class Condition(Options):
 Where = dict[str, Annotated[Condition, _short_for("one_of")]]
 
 
+class Period(Options):
+    time: str
+    start: str
+    end: str
+
+
 class Join(Options):
     table: str
     on: Annotated[dict[str, str], BeforeValidator(_to_itself), Field(min_length=1)]
+    during: Period | None = None
 
 
 class Attribute(Options):
@@ -122,7 +130,7 @@ class Selection(Options):
 
     table: str
     join: tuple[Join, ...] = ()
-    case: str | None = None
+    case: Names = ()
     where: Where = Field(default_factory=dict)
     attributes: Attributes = Field(default_factory=dict)
 
@@ -135,6 +143,8 @@ class Selection(Options):
         for join in self.join:
             yield from join.on
             yield from (f"{join.table}.{column}" for column in join.on.values())
+            if period := join.during:
+                yield from (period.time, f"{join.table}.{period.start}", f"{join.table}.{period.end}")
         for attribute in self.attributes.values():
             yield from (attribute.column, *attribute.where)
 
@@ -223,8 +233,8 @@ class Mapping(Options):
             if len(set(tables)) < len(tables):
                 raise ValueError(f'key "{key}.join": a table occurs twice. List its file again under another name')
             for position, join in enumerate(each.join, 1):
-                owners = [each.locate(column)[0] for column in join.on]
-                _require(f"{key}.join[{position}].on", owners, tables[:position], "joined before this")
+                owners = [each.locate(column)[0] for column in [*join.on, *([join.during.time] if join.during else [])]]
+                _require(f"{key}.join[{position}]", owners, tables[:position], "joined before this")
             for name in each.names():
                 if reason := why_ignored(name):
                     raise ValueError(f'key "{key}.attributes": a log\'s "{name}" is ignored as {reason}. Rename it')

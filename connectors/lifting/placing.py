@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from .anchors import anchor_table, end_of_day
+from .anchors import anchor_table, end_of_day, midnight
 from .drafts import Draft
 
 _RANKS = {"FIRST": -1, "NOT_FIRST": 1, "LAST": 2}  # an event with a time of its own has 0
@@ -13,33 +13,32 @@ _RANKS = {"FIRST": -1, "NOT_FIRST": 1, "LAST": 2}  # an event with a time of its
 def place(drafts: Sequence[Draft], zone: str) -> None:
     """Dates come first, so that an event with no date is placed among those too."""
     _place_in_day(drafts, zone)
-    _place_in_case(drafts, zone)
+    _place_in_case(drafts)
     for draft in drafts:
         draft.leave_out("no time in the case", "time")
 
 
 def _place_in_day(drafts: Sequence[Draft], zone: str) -> None:
-    anchors, day = _anchors(drafts, zone), pl.col("day")
-    for draft in _unplaced(drafts):
-        where = draft.collector.place
+    day = pl.col("day")
+    anchors = anchor_table(drafts, day.is_not_null(), day=midnight(pl.col("time"), zone))
+    for draft in drafts:
         # The day's last known event will not do for LAST: a value may have come later than that.
-        time = end_of_day(day, zone) if where == "LAST" else pl.coalesce("first", day)
-        draft.move(where, draft.look_up(anchors, "case", "day").select(time).to_series(), _RANKS[where])
+        time = end_of_day(day, zone) if draft.collector.place == "LAST" else pl.coalesce("first", day)
+        _place(draft, anchors, time, _RANKS[draft.collector.place])
 
 
-def _place_in_case(drafts: Sequence[Draft], zone: str) -> None:
-    anchors = _anchors(drafts, zone).group_by("case").agg(pl.col("first").min(), pl.col("last").max())
-    for draft in _unplaced(drafts):
-        where = draft.collector.place
-        times = draft.look_up(anchors, "case")["last" if where == "LAST" else "first"]
+def _place_in_case(drafts: Sequence[Draft]) -> None:
+    anchors = anchor_table(drafts, pl.col("time").is_null())
+    for draft in drafts:
+        time = pl.col("last" if draft.collector.place == "LAST" else "first")
         # Twice the rank puts it beyond the events that were placed at that instant by their date.
-        draft.move(where, times.set(draft.frame["time"].is_not_null(), None), 2 * _RANKS[where])
+        _place(draft, anchors, time, 2 * _RANKS[draft.collector.place])
 
 
-def _unplaced(drafts: Sequence[Draft]) -> list[Draft]:
-    return [draft for draft in drafts if draft.frame["time"].has_nulls()]
-
-
-def _anchors(drafts: Sequence[Draft], zone: str) -> pl.DataFrame:
-    cases = pl.concat([draft.frame["case"].filter(draft.frame["time"].is_null()) for draft in drafts])
-    return anchor_table(drafts, cases.unique(), zone)
+def _place(draft: Draft, anchors: pl.DataFrame, time: pl.Expr, rank: int) -> None:
+    times = draft.frame["time"]
+    unplaced = times.is_null().arg_true()
+    found = draft.frame[unplaced].join(
+        anchors, on=anchors.drop("first", "last").columns, how="left", maintain_order="left"
+    )
+    draft.move(draft.collector.place, times.clear(len(times)).scatter(unplaced, found.select(time).to_series()), rank)

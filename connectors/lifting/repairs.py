@@ -12,7 +12,7 @@ def roll_over(draft: Draft, earlier: Sequence[Draft], zone: str) -> None:
     """A time of day after midnight that was filed under its anchor's date belongs to the next day."""
     if rule := draft.collector.rollover:
         time, anchor = pl.col("time"), pl.col("anchor")
-        events = draft.look_up(anchor_times(earlier, rule.anchor), "case").with_columns(draft.frame["time"])
+        events = draft.look_up(anchor_times(earlier, rule.anchor)).with_columns(draft.frame["time"])
         later = next_day(time, zone)
         fits = (time < anchor) & later.is_between(anchor, anchor + rule.within)
         draft.move("rollover", events.select(pl.when(fits).then(later)).to_series())
@@ -22,7 +22,7 @@ def reorder(draft: Draft, drafts: Sequence[Draft]) -> None:
     """Put events just behind the anchors that they must follow."""
     for rule in draft.collector.after:
         time, anchor = pl.col("time"), pl.col("anchor")
-        events = draft.look_up(anchor_times(drafts, rule.anchor, last=rule.occurrence == "last"), "case")
+        events = draft.look_up(anchor_times(drafts, rule.anchor, last=rule.occurrence == "last"))
         events = events.with_columns(
             time=draft.frame["time"],
             own_rank=draft.frame["rank"],

@@ -18,7 +18,7 @@ class Rows:
         self.table = self.source.table
         for join in selection.join:
             self._partners[join.table] = self._match(join)
-        self.case = self.text(selection.case or case)
+        self.case = pl.select(pl.coalesce(map(self.text, selection.case or [case]))).to_series()
 
     def read(self, reference: str, reader: Callable[[SourceTable, str], pl.Series]) -> pl.Series:
         table, column = self._selection.locate(reference)
@@ -29,7 +29,7 @@ class Rows:
         return self.read(reference, SourceTable.text)
 
     def instants(self, reference: str) -> pl.Series:
-        return self.read(reference, lambda source, column: source.instants(source.table.frame[column]))
+        return self.read(reference, SourceTable.instants)
 
     def satisfy(self, where: Where) -> pl.Series:
         result = pl.repeat(True, self.table.frame.height, eager=True)
@@ -55,6 +55,9 @@ class Rows:
         other = self._tables[join.table]
         ours = pl.DataFrame({f"key {index}": self.text(column) for index, column in enumerate(join.on)})
         theirs = pl.DataFrame({f"key {index}": other.text(column) for index, column in enumerate(join.on.values())})
+        if period := join.during:
+            stays = theirs.with_columns(start=other.instants(period.start), end=other.instants(period.end))
+            return _latest_open(ours.with_columns(time=self.instants(period.time)), stays, ours.columns)
         repeated = theirs.select(~pl.struct(pl.all()).is_first_distinct() & pl.all_horizontal(pl.all().is_not_null()))
         other.table.refuse(
             repeated.to_series(),
@@ -62,3 +65,11 @@ class Rows:
             "this key occurs twice, but a join needs one row a key. Add columns to `on`, or collect from this table",
         )
         return ours.join(theirs.with_row_index(), on=ours.columns, how="left", maintain_order="left")["index"]
+
+
+def _latest_open(moments: pl.DataFrame, periods: pl.DataFrame, keys: list[str]) -> pl.Series:
+    """For each `time`, the number of the period that began last before it, unless that had ended."""
+    periods = periods.with_row_index().drop_nulls([*keys, "start"]).sort("start", maintain_order=True)
+    found = moments.with_row_index("row").sort("time")
+    found = found.join_asof(periods, left_on="time", right_on="start", by=keys, check_sortedness=False).sort("row")
+    return found.select(pl.when((pl.col("time") <= pl.col("end")).fill_null(True)).then("index")).to_series()

@@ -45,7 +45,8 @@ class SourceTable:
         values = self.values(column)
         return values if values.dtype.is_float() else typed(self.table, values, Cleaning(number=True), self.options)
 
-    def instants(self, values: pl.Series) -> pl.Series:
+    def instants(self, column: str | pl.Series) -> pl.Series:
+        values = self.table.frame[column] if isinstance(column, str) else column
         return Clock(self.table, self.options, [values]).instants(values)
 
 
@@ -54,7 +55,7 @@ def read_tables(mapping: Mapping, folder: Path) -> dict[str, SourceTable]:
     wanted: dict[str, dict[str, str]] = {}  # table -> column -> a key that names it
     for key, selection in mapping.selections().items():
         wanted.setdefault(selection.table, {})
-        for reference in filter(None, [selection.case or mapping.case, *selection.references()]):
+        for reference in filter(None, [*(selection.case or [mapping.case]), *selection.references()]):
             table, column = selection.locate(reference)
             wanted.setdefault(table, {}).setdefault(column, key)
     for name in wanted:  # before reading any, which may take minutes
@@ -66,9 +67,7 @@ def read_tables(mapping: Mapping, folder: Path) -> dict[str, SourceTable]:
 def _read(mapping: Mapping, name: str, folder: Path, columns: dict[str, str]) -> SourceTable:
     source = mapping.tables[name]
     columns = columns | dict.fromkeys(source.columns, f"tables.{name}.columns")
-    options = LogOptions(
-        timezone=mapping.timezone, encoding=source.encoding, date_order=source.date_order, decimal=source.decimal
-    )
+    options = LogOptions(timezone=mapping.timezone, **source.model_dump(exclude={"file", "columns"}))
     path = folder / source.file
     table = read_parquet(path) if table_format(path) == "parquet" else read_delimited(path, options, columns)
     for column, key in columns.items():

@@ -98,7 +98,8 @@ def _split(body: str, header: _Header, name: str) -> pl.DataFrame:
     """One row of text a record, the empty ones too."""
     schema = {str(index): pl.String for index in range(len(header.names))}
     with suppress(pl.exceptions.PolarsError, OSError):
-        if f'{header.separator} "' not in body:  # polars would take a quote after padding for part of the value
+        # polars would take a quote after padding for part of the value. One character is much quicker to rule out.
+        if '"' not in body or f'{header.separator} "' not in body:
             return pl.read_csv(body.encode(), has_header=False, separator=header.separator, schema=schema)
     # polars refuses harmless irregularities too (an inch mark, a trailing separator), and never says on which line.
     return pl.DataFrame(list(_irregular_rows(body, header, name)), schema=schema, orient="row")

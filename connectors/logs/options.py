@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ...engine.settings import Names, Options, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+TimeUnit = Literal["s", "ms", "us", "ns", "spreadsheet"]
 DecimalMark = Literal["point", "comma"]
 
 
@@ -34,7 +35,7 @@ class LogOptions(Options):
     keep: Names = Field(default=(), description="Attribute to use although its name suggests it reveals the future.")
     timezone: Zone = Field(default="UTC", description="IANA zone of the times that name none.")
     date_order: DateOrder | None = Field(default=None, description="Order of day, month and year in 01/02/03.")
-    time_unit: Literal["s", "ms", "us", "ns", "spreadsheet"] | None = Field(
+    time_unit: TimeUnit | None = Field(
         default=None, description="Unit of times that are numbers: since 1970, or a spreadsheet's days since 1900."
     )
     decimal: DecimalMark | None = Field(default=None, description="Decimal mark of numbers such as 1,234.")

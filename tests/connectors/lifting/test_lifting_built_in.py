@@ -102,8 +102,8 @@ def test_mimic_knows_nothing_early(mimic, shared):
     assert not before(mimic, "ICU admission")["unit"].str.contains("ICU|CCU").any()
 
     labs = pl.read_csv(shared / "clinical/mimic-iv-demo/hosp/labevents.csv.gz", infer_schema=False)
-    stored = labs.filter(itemid="50813").select("hadm_id", "storetime", pl.col("valuenum").cast(float)).drop_nulls()
-    lactates = table(mimic).select("case", pl.col("time").dt.to_string("%F %T"), "lactate").drop_nulls()
+    stored = labs.filter(itemid="50813").select("storetime", pl.col("valuenum").cast(float))
+    lactates = table(mimic).select(pl.col("time").dt.to_string("%F %T"), "lactate").drop_nulls()
     assert lactates.height > 500
     assert set(lactates.rows()) <= set(stored.rows())
 

@@ -36,6 +36,18 @@ def test_joins_keep_rows_without_a_partner_and_account_for_those_without_a_case(
     assert lifted.counts.rows() == [("Lab {items.label}", 4, 1, 1, 0, 2)]
 
 
+def test_a_row_without_a_case_takes_that_of_the_stay_around_it(run):
+    join = 'join = [{table = "s", on = "patient", during = {time = "at", start = "in", end = "out"}}]'
+    lifted = run(
+        entry("Lab", "labs", join, 'case = ["id", "s.id"]', 'time = "at"'),
+        s="patient,id,in,out\np,second,2026-03-05 08:00,\np,first,2026-03-01 08:00,2026-03-02 08:00\n",
+        labs="patient,id,at\np,,2026-03-09 09:00\np,,2026-03-01 09:00\np,,2026-03-03 09:00\np,own,2026-03-01 10:00\n"
+        "q,,2026-03-01 09:00\np,,\n",
+    )
+    assert lifted.batch.events["case"].to_list() == ["first", "own", "second"]
+    assert lifted.audit["row"].to_list() == [3, 5, 6]
+
+
 def test_cleaning_blanks_values_and_keeps_their_events(run):
     values = ["", "0", "----", "<5", "300", "72,5"]
     lifted = run(
@@ -142,6 +154,15 @@ def test_placing_among_the_times_of_all_sources(run, story, place, day, position
 def test_a_day_is_that_of_the_zone(run, story):
     lifted = run(entry("Drug", "p", 'time = "day"'), 'timezone = "Europe/Madrid"', p="id,day\n1,2026-03-29\n")
     assert story(lifted) == [("Drug", "29 21:59")]  # the day of 23 hours
+
+
+def test_the_spelling_of_times_is_a_key_of_the_table(run, story):
+    with pytest.raises(InputError, match=r"stays\.csv line 2.* Give the mapping's `date_order` dmy"):
+        run(ARRIVAL, stays="id,in\n1,01/02/2026 10:00\n")
+    assert story(run(ARRIVAL, 'tables.stays.date_order = "mdy"', stays="id,in\n1,01/02/2026 10:00\n")) == [
+        ("Arrival", "02 10:00")
+    ]
+    assert story(run(ARRIVAL, 'tables.stays.time_unit = "s"', stays="id,in\n1,90000\n")) == [("Arrival", "02 01:00")]
 
 
 def test_a_case_without_any_time_is_in_the_audit(run):
