@@ -15,12 +15,12 @@ def anchor_times(drafts: Sequence[Draft], activity: str, *, last: bool = False) 
     return events.unique("case", keep="first").rename({"time": "anchor"})
 
 
-def anchor_table(drafts: Sequence[Draft], in_need: pl.Expr, **keys: pl.Expr) -> pl.DataFrame:
+def anchor_table(drafts: Sequence[Draft], in_need: pl.Expr, *keys: pl.Expr) -> pl.DataFrame:
     """By `case` and `keys`, the `first` and the `last` time in any source, for the cases with an event `in_need`."""
     events = pl.concat([draft.frame.select("case", "time", "day") for draft in drafts])
     cases, time = events.filter(in_need)["case"].unique(), pl.col("time")
     events = events.filter(pl.col("case").is_in(cases.implode()), time.is_not_null())
-    return events.group_by("case", **keys).agg(first=time.min(), last=time.max())
+    return events.group_by("case", *keys).agg(first=time.min(), last=time.max())
 
 
 def midnight(time: pl.Expr, zone: str) -> pl.Expr:

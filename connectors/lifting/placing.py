@@ -20,7 +20,7 @@ def place(drafts: Sequence[Draft], zone: str) -> None:
 
 def _place_in_day(drafts: Sequence[Draft], zone: str) -> None:
     day = pl.col("day")
-    anchors = anchor_table(drafts, day.is_not_null(), day=midnight(pl.col("time"), zone))
+    anchors = anchor_table(drafts, day.is_not_null(), midnight(pl.col("time"), zone).alias("day"))
     for draft in drafts:
         # The day's last known event will not do for LAST: a value may have come later than that.
         time = end_of_day(day, zone) if draft.collector.place == "LAST" else pl.coalesce("first", day)
