@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ...engine.settings import Names, Options, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+TimeUnit = Literal["s", "ms", "us", "ns", "spreadsheet"]
 DecimalMark = Literal["point", "comma"]
 
 
@@ -16,6 +17,9 @@ def _encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise ValueError(f'unknown encoding "{name}": use a name such as utf-8, cp1252 or utf-16') from None
     return name
+
+
+Encoding = Annotated[str, AfterValidator(_encoding)]
 
 
 class LogOptions(Options):
@@ -31,13 +35,11 @@ class LogOptions(Options):
     keep: Names = Field(default=(), description="Attribute to use although its name suggests it reveals the future.")
     timezone: Zone = Field(default="UTC", description="IANA zone of the times that name none.")
     date_order: DateOrder | None = Field(default=None, description="Order of day, month and year in 01/02/03.")
-    time_unit: Literal["s", "ms", "us", "ns", "spreadsheet"] | None = Field(
+    time_unit: TimeUnit | None = Field(
         default=None, description="Unit of times that are numbers: since 1970, or a spreadsheet's days since 1900."
     )
     decimal: DecimalMark | None = Field(default=None, description="Decimal mark of numbers such as 1,234.")
-    encoding: Annotated[str, AfterValidator(_encoding)] = Field(
-        default="utf-8", description="Encoding of a CSV, TSV or JSON Lines file."
-    )
+    encoding: Encoding = Field(default="utf-8", description="Encoding of a CSV, TSV or JSON Lines file.")
 
     @model_validator(mode="after")
     def _at_most_two_times(self) -> Self:
