@@ -98,11 +98,11 @@ _GAUGES: dict[str, tuple[str, Callable[[_Partition], float | None]]] = {
     ),
     "conformance_surprise": (
         "Rolling mean of an event's surprise under the stochastic model, in bits.",
-        lambda each: each.readings.surprise_bits,
+        lambda each: each.readings.quality.surprise_bits,
     ),
     "conformance_impossible_ratio": (
         "Rolling share of events that the stochastic model cannot make.",
-        lambda each: each.readings.impossible_share,
+        lambda each: each.readings.quality.impossible_share,
     ),
     "model_age_seconds": (
         "Time since this process swapped a stochastic model in.",

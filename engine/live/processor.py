@@ -48,8 +48,6 @@ class Readings(NamedTuple):
 
     counters: dict[str, int]
     quality: Quality
-    surprise_bits: float | None
-    impossible_share: float | None
     model_swapped_at: float | None  # by time.time()
     refit_seconds: float | None
 
@@ -135,11 +133,11 @@ class Processor:
 
     def readings(self) -> Readings:
         """Any thread may call this: it reads only arrays that never move."""
-        discovery, quality = self.engine.discovery, self.engine.quality
+        discovery = self.engine.discovery
         own = {"records": self.place.records, "dead_letters": self.place.dead_letters}
         model = (discovery.swapped_at, discovery.refit_seconds) if discovery else (None, None)
         counters = {name: count - self.place.inherited.get(name, 0) for name, count in self.engine.counters.items()}
-        return Readings(counters | own, quality, quality.surprise_bits, quality.impossible_share, *model)
+        return Readings(counters | own, self.engine.quality, *model)
 
     def _read(
         self, deliveries: Sequence[Delivery], by_position: bool
